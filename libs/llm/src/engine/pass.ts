@@ -38,13 +38,18 @@ export class Pass {
   #pending = NOTHING;
   /** The next layer's place in this device's pages. */
   #layer = 0;
+  /** The tokens that are still of use: all of them, or else those listed. */
+  #tokens: number;
+  #listed: DeviceSlice<'i32'> | null = null;
 
   constructor(
     private readonly queue: Queue,
     private readonly setting: Setting,
     private readonly experts: ExpertTable,
     private readonly batch: Batch,
-  ) {}
+  ) {
+    this.#tokens = batch.tokens;
+  }
 
   run({ work }: Part): void {
     if (work === 'embedding') this.#embed();
@@ -58,6 +63,8 @@ export class Pass {
   /** Runs a layer as far as the input of its feed-forward. */
   begin(layer: LayerSpec): void {
     this.#attention(layer);
+    const { spec, sampler } = this.setting;
+    if (sampler && layer === spec.layers.at(-1)) this.#keepOutputs();
     this.#normalize(layer.feedForwardNorm);
   }
 
@@ -65,12 +72,20 @@ export class Pass {
   async chosen(mixture: Mixture): Promise<Set<number>> {
     const { normalized, routes } = this.setting.workspace;
     this.#route(mixture, normalized);
-    return chosenOf(routes as Routes, this.batch.tokens * mixture.used, this.queue.order.stream);
+    return chosenOf(routes as Routes, this.#tokens * mixture.used, this.queue.order.stream);
   }
 
   /** Completes the residual, for the next device. */
   handOver(): void {
     if (this.#pending !== NOTHING) this.#normalize(undefined);
+  }
+
+  /** After the last attention, only the tokens that give logits matter. */
+  #keepOutputs(): void {
+    const { outputs, chosenAt } = this.batch;
+    if (outputs === 0) return;
+    this.#tokens = outputs;
+    this.#listed = this.setting.workspace.description.slice(chosenAt);
   }
 
   #embed(): void {
@@ -144,12 +159,12 @@ export class Pass {
 
   /** Gives the input of the experts, once their groups are made. */
   #route(mixture: Mixture, input: Rows): Rows {
-    const { queue, experts, batch } = this;
+    const { queue, experts } = this;
     const routes = this.setting.workspace.routes as Routes;
     const [scores] = this.#multiply([{ weight: mixture.router }], input);
     route(queue, routes, mixture, experts.of(mixture), scores);
-    const routing = { ...groupingOf(routes, mixture, batch.tokens), matrix: 0 };
-    return { ...gather(queue, routes, mixture, input, batch.tokens), routing };
+    const routing = { ...groupingOf(routes, mixture, this.#tokens), matrix: 0 };
+    return { ...gather(queue, routes, mixture, input, this.#tokens), routing };
   }
 
   /** Runs a layer's feed-forward. */
@@ -158,7 +173,7 @@ export class Pass {
     const { hidden, normalized } = this.setting.workspace;
     const { gate, up, down, mixture } = layer;
     const used = mixture?.used ?? 1;
-    const rows = this.batch.tokens * used;
+    const rows = this.#tokens * used;
     const activation = ACTIVATIONS[this.setting.spec.activation];
     const input: Rows = mixture ? this.#route(mixture, normalized) : normalized;
     if (fusesGate(queue.kernels, layer)) {
@@ -189,23 +204,20 @@ export class Pass {
     const { queue, batch } = this;
     const { spec, workspace, sampler } = this.setting;
     if (!sampler || batch.outputs === 0) return;
-    const input = this.#normalize(
-      spec.outputNorm,
-      workspace.description.slice(batch.chosenAt),
-      batch.outputs,
-    );
+    this.#keepOutputs();
+    const input = this.#normalize(spec.outputNorm);
     multiply(queue, [spec.output], input, batch.outputs, sampler.logits, 1);
     sampler.queue(queue, batch, workspace);
   }
 
-  #multiply(projections: readonly Projection[], input: Rows, rows = this.batch.tokens): Shares[] {
+  #multiply(projections: readonly Projection[], input: Rows, rows = this.#tokens): Shares[] {
     const matrices = projections.map(({ weight }) => weight);
     return multiply(this.queue, matrices, input, rows, this.setting.workspace.products);
   }
 
   /** The sum itself is left to the next norm, which reads the residual anyway. Each expert `used` adds its shares. */
   #add(projection: Projection, input: Rows, norm?: Tensor, used = 1): void {
-    const { tokens } = this.batch;
+    const tokens = this.#tokens;
     const [shares] = this.#multiply([projection], input, tokens * used);
     this.#pending = {
       shares: { ...shares, count: shares.count * used, tokens },
@@ -214,11 +226,8 @@ export class Pass {
     };
   }
 
-  #normalize(
-    weights: Tensor | undefined,
-    chosen: DeviceSlice<'i32'> | null = null,
-    grid = this.batch.tokens,
-  ): Rows {
+  #normalize(weights: Tensor | undefined): Rows {
+    const grid = this.#tokens;
     const { kernels, device, order } = this.queue;
     const { width } = this.setting.spec;
     const { residual, normalized } = this.setting.workspace;
@@ -231,7 +240,7 @@ export class Pass {
         { grid, block, sharedBytes: 4 * width, ...order },
         residual,
         width,
-        chosen,
+        this.#listed,
         shares,
         this.#vector(bias),
         this.#vector(norm),

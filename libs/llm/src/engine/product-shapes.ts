@@ -22,11 +22,11 @@ export function narrowShape(device: Device, chunk: number, chunkBytes: number, s
   const bytesFor = (warps: number) =>
     2 * (16 * pitchFor(warps) + tokens * (warps * 2 * chunk + 64));
   const [blocks, chunks] = [tiles * groups, Math.ceil(columns / chunk)];
-  // Many small blocks end more evenly, unless their runs of a row become too short for the memory.
-  const isLarge = blocks > 4 * device.sms && chunk > 64;
+  // Where eight warps would take a whole row in one run, four overlap two.
+  const isShort = blocks > 4 * device.sms && chunks <= 8;
   const warps = Math.min(
     chunks,
-    isLarge || bytesFor(8) > device.limits.sharedBytesPerBlock ? 4 : 8,
+    isShort || bytesFor(8) > device.limits.sharedBytesPerBlock ? 4 : 8,
   );
   // Long rows are cut until there are about four blocks for each SM.
   const wanted = chunks > 16 ? Math.min(4, Math.floor((4 * device.sms) / blocks)) : 1;

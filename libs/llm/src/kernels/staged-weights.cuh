@@ -91,7 +91,7 @@ template <class F> struct StagedRow {
 #pragma unroll
     for (int i = 0; i < 8 * BYTES + 32 - F::ALIGN; i += 512) {
       const int at = i + threadIdx.x % 32 * 16;
-      if (at + 16 <= inRow) copy16(place + at, source + at);
+      if (at + 16 <= inRow) copy16Once(place + at, source + at);
     }
     for (int at = (inRow & ~15) + threadIdx.x % 32 * 16; at < bytes; at += 512) copy16(place + at, source + at, max(inRow - at, 0));
   }

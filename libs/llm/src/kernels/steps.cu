@@ -27,7 +27,7 @@ struct Norm {
 /**
  * Adds a product (normalised by `addedNorm`, if there is one) to the residual, and writes the result
  * normalised by `weights`, if there are any. A block has one token, or the one that `chosen` names, and
- * its row of float32 in shared memory.
+ * its row of float32 in shared memory. The product has a row for every token, or one for each block.
  */
 extern "C" __global__ void __launch_bounds__(1024)
     normalize(float *residual, int width, const int *chosen, const Shares added, const Vector bias,
@@ -42,7 +42,7 @@ extern "C" __global__ void __launch_bounds__(1024)
   const auto squared = [](float4 v) { return v.x * v.x + v.y * v.y + v.z * v.z + v.w * v.w; };
   const auto product = [&](int i) -> float4 {
     float sums[4];
-    added.sum(token, 4 * i, sums);
+    added.sum(added.tokens == gridDim.x ? blockIdx.x : token, 4 * i, sums);
     const float4 b = row[i];
     return {sums[0] + b.x, sums[1] + b.y, sums[2] + b.z, sums[3] + b.w};
   };

@@ -24,6 +24,14 @@ DEVICE void copy16(u32 offset, const void *source, int bytes) {
                "l"(__cvta_generic_to_global(source)), "r"(bytes) : "memory");
 }
 
+/** For what a step reads once. It leaves the L2 cache first, which keeps keys, activations and code there. */
+DEVICE void copy16Once(u32 offset, const void *source) {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(sharedAddress(offset)),
+               "l"(__cvta_generic_to_global(source)), "l"(policy) : "memory");
+}
+
 /** Through the L1 cache, for what the other blocks of an SM read too. */
 DEVICE void copy16Cached(u32 offset, const void *source) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"(sharedAddress(offset)),

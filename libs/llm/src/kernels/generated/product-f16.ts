@@ -19,11 +19,11 @@ const sm_80: string = `.version 8.0
 	.reg .pred 	%p<105>;
 	.reg .b16 	%rs<15>;
 	.reg .f32 	%f<254>;
-	.reg .b32 	%r<1101>;
-	.reg .b64 	%rd<231>;
+	.reg .b32 	%r<1106>;
+	.reg .b64 	%rd<245>;
 
 
-	ld.param.v2.u32 	{%r1075, %r152}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r1080, %r152}, [product8_param_0+24];
 	ld.param.v2.u32 	{%r153, %r154}, [product8_param_0+32];
 	ld.param.v2.u32 	{%r155, %r156}, [product8_param_0+48];
 	ld.param.v2.u32 	{%r157, %r158}, [product8_param_0+64];
@@ -32,8 +32,8 @@ const sm_80: string = `.version 8.0
 	ld.param.u64 	%rd38, [product8_param_0+56];
 	ld.param.u64 	%rd37, [product8_param_0+40];
 	ld.param.u64 	%rd36, [product8_param_0+16];
-	ld.param.u64 	%rd227, [product8_param_0+8];
-	ld.param.u64 	%rd229, [product8_param_0];
+	ld.param.u64 	%rd241, [product8_param_0+8];
+	ld.param.u64 	%rd243, [product8_param_0];
 	cvta.to.global.u64 	%rd1, %rd38;
 	cvta.to.global.u64 	%rd5, %rd39;
 	setp.eq.s64 	%p3, %rd39, 0;
@@ -58,19 +58,19 @@ $L__BB0_2:
 	mul.wide.s32 	%rd41, %r6, 32;
 	add.s64 	%rd42, %rd5, %rd41;
 	ld.volatile.global.u64 	%rd43, [%rd42+24];
-	cvt.u32.u64 	%r1070, %rd43;
+	cvt.u32.u64 	%r1075, %rd43;
 	shr.u64 	%rd44, %rd43, 32;
 	cvt.u32.u64 	%r160, %rd44;
-	add.s32 	%r1071, %r160, %r1070;
+	add.s32 	%r1076, %r160, %r1075;
 	bra.uni 	$L__BB0_5;
 
 $L__BB0_4:
-	shl.b32 	%r1070, %r6, 3;
-	add.s32 	%r161, %r1070, 8;
-	min.s32 	%r1071, %r161, %r156;
+	shl.b32 	%r1075, %r6, 3;
+	add.s32 	%r161, %r1075, 8;
+	min.s32 	%r1076, %r161, %r156;
 
 $L__BB0_5:
-	mov.u32 	%r1076, %ctaid.x;
+	mov.u32 	%r1081, %ctaid.x;
 	@%p3 bra 	$L__BB0_7;
 
 	min.s32 	%r162, %r150, 2;
@@ -79,67 +79,67 @@ $L__BB0_5:
 	mul.wide.s32 	%rd47, %r162, 8;
 	add.s64 	%rd48, %rd46, %rd47;
 	ld.volatile.global.u64 	%rd49, [%rd48];
-	cvta.global.u64 	%rd229, %rd49;
+	cvta.global.u64 	%rd243, %rd49;
 	add.s32 	%r163, %r150, 1;
 	min.s32 	%r164, %r163, 2;
 	mul.wide.s32 	%rd50, %r164, 8;
 	add.s64 	%rd51, %rd46, %rd50;
 	ld.volatile.global.u64 	%rd52, [%rd51];
-	cvta.global.u64 	%rd227, %rd52;
+	cvta.global.u64 	%rd241, %rd52;
 
 $L__BB0_7:
 	setp.eq.s32 	%p8, %r152, 0;
-	mov.u32 	%r1077, 0;
+	mov.u32 	%r1082, 0;
 	setp.ne.s32 	%p9, %r158, 0;
 	or.pred  	%p10, %p9, %p8;
-	mov.u32 	%r1074, %r1077;
+	mov.u32 	%r1079, %r1082;
 	@%p10 bra 	$L__BB0_9;
 
-	add.s32 	%r166, %r1075, 15;
+	add.s32 	%r166, %r1080, 15;
 	shr.s32 	%r167, %r166, 4;
-	setp.lt.s32 	%p11, %r1076, %r167;
-	selp.b32 	%r17, %r1075, %r152, %p11;
+	setp.lt.s32 	%p11, %r1081, %r167;
+	selp.b32 	%r17, %r1080, %r152, %p11;
 	selp.b32 	%r168, 0, %r167, %p11;
-	sub.s32 	%r1076, %r1076, %r168;
-	selp.b32 	%r1074, 0, %r1075, %p11;
-	selp.b64 	%rd229, %rd229, %rd227, %p11;
-	mov.u32 	%r1075, %r17;
+	sub.s32 	%r1081, %r1081, %r168;
+	selp.b32 	%r1079, 0, %r1080, %p11;
+	selp.b64 	%rd243, %rd243, %rd241, %p11;
+	mov.u32 	%r1080, %r17;
 
 $L__BB0_9:
-	setp.eq.s32 	%p12, %r1074, 0;
+	setp.eq.s32 	%p12, %r1079, 0;
 	@%p12 bra 	$L__BB0_13;
 
 	setp.eq.s32 	%p14, %r153, 0;
 	or.pred  	%p15, %p9, %p14;
-	mov.u32 	%r1077, %r1074;
+	mov.u32 	%r1082, %r1079;
 	@%p15 bra 	$L__BB0_13;
 
-	add.s32 	%r170, %r1075, 15;
+	add.s32 	%r170, %r1080, 15;
 	shr.s32 	%r24, %r170, 4;
-	setp.lt.s32 	%p16, %r1076, %r24;
-	mov.u32 	%r1077, %r1074;
+	setp.lt.s32 	%p16, %r1081, %r24;
+	mov.u32 	%r1082, %r1079;
 	@%p16 bra 	$L__BB0_13;
 
-	sub.s32 	%r1076, %r1076, %r24;
-	add.s32 	%r1077, %r1074, %r1075;
-	mov.u32 	%r1075, %r153;
-	mov.u64 	%rd229, %rd36;
+	sub.s32 	%r1081, %r1081, %r24;
+	add.s32 	%r1082, %r1079, %r1080;
+	mov.u32 	%r1080, %r153;
+	mov.u64 	%rd243, %rd36;
 
 $L__BB0_13:
 	setp.eq.s32 	%p17, %r158, 0;
 	selp.b32 	%r171, 16, 8, %p17;
-	mul.lo.s32 	%r172, %r1076, %r171;
+	mul.lo.s32 	%r172, %r1081, %r171;
 	and.b32  	%r173, %r4, 28;
 	shr.u32 	%r174, %r173, 2;
 	or.b32  	%r31, %r172, %r174;
-	add.s32 	%r175, %r1075, -1;
+	add.s32 	%r175, %r1080, -1;
 	min.s32 	%r176, %r31, %r175;
 	shl.b32 	%r32, %r154, 1;
 	cvt.u64.u32 	%rd16, %r32;
 	mul.wide.u32 	%rd17, %r176, %r32;
 	@%p17 bra 	$L__BB0_15;
 
-	add.s64 	%rd230, %rd227, %rd17;
+	add.s64 	%rd244, %rd241, %rd17;
 	bra.uni 	$L__BB0_16;
 
 $L__BB0_15:
@@ -147,13 +147,13 @@ $L__BB0_15:
 	min.s32 	%r179, %r177, %r175;
 	cvt.u64.u32 	%rd53, %r179;
 	mul.lo.s64 	%rd54, %rd53, %rd16;
-	add.s64 	%rd230, %rd229, %rd54;
+	add.s64 	%rd244, %rd243, %rd54;
 
 $L__BB0_16:
-	add.s64 	%rd21, %rd229, %rd17;
-	add.s32 	%r33, %r31, %r1077;
-	sub.s32 	%r34, %r1075, %r31;
-	sub.s32 	%r180, %r1071, %r1070;
+	add.s64 	%rd21, %rd243, %rd17;
+	add.s32 	%r33, %r31, %r1082;
+	sub.s32 	%r34, %r1080, %r31;
+	sub.s32 	%r180, %r1076, %r1075;
 	setp.eq.s32 	%p18, %r180, 0;
 	@%p18 bra 	$L__BB0_99;
 
@@ -162,11 +162,11 @@ $L__BB0_16:
 	shr.u32 	%r183, %r182, 6;
 	mul.lo.s32 	%r184, %r183, %r181;
 	mov.u32 	%r185, %nctaid.z;
-	div.u32 	%r1088, %r184, %r185;
+	div.u32 	%r1093, %r184, %r185;
 	add.s32 	%r186, %r184, %r183;
 	div.u32 	%r36, %r186, %r185;
 	shl.b32 	%r37, %r5, 7;
-	setp.gt.s32 	%p19, %r36, %r1088;
+	setp.gt.s32 	%p19, %r36, %r1093;
 	setp.lt.u32 	%p20, %r4, 512;
 	and.pred  	%p21, %p19, %p20;
 	@%p21 bra 	$L__BB0_18;
@@ -174,13 +174,16 @@ $L__BB0_16:
 
 $L__BB0_18:
 	cvt.u32.u64 	%r187, %rd16;
-	sub.s32 	%r188, %r36, %r1088;
+	sub.s32 	%r188, %r36, %r1093;
 	min.s32 	%r38, %r188, %r5;
 	shl.b32 	%r39, %r38, 7;
-	shl.b32 	%r40, %r1088, 7;
+	shl.b32 	%r40, %r1093, 7;
 	sub.s32 	%r41, %r187, %r40;
-	shr.u32 	%r1078, %r4, 5;
-	mov.u64 	%rd58, shared;
+	shr.u32 	%r1083, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd57;
+	// end inline asm
+	mov.u64 	%rd60, shared;
 	min.s32 	%r52, %r39, %r41;
 
 $L__BB0_19:
@@ -192,9 +195,9 @@ $L__BB0_19:
 	sub.s32 	%r199, %r32, %r40;
 	min.s32 	%r205, %r39, %r199;
 	setp.gt.s32 	%p22, %r197, %r205;
-	setp.lt.u32 	%p23, %r1078, 8;
-	selp.b64 	%rd55, %rd21, %rd230, %p23;
-	shl.b32 	%r206, %r1078, 2;
+	setp.lt.u32 	%p23, %r1083, 8;
+	selp.b64 	%rd55, %rd21, %rd244, %p23;
+	shl.b32 	%r206, %r1083, 2;
 	and.b32  	%r207, %r206, 28;
 	// begin inline asm
 	mov.b64 {%r189,%r190}, %rd55;
@@ -211,15 +214,15 @@ $L__BB0_19:
 	cvta.to.global.u64 	%rd22, %rd56;
 	@%p22 bra 	$L__BB0_21;
 
-	cvt.u32.u64 	%r212, %rd58;
-	mad.lo.s32 	%r213, %r1078, %r44, %r212;
+	cvt.u32.u64 	%r212, %rd60;
+	mad.lo.s32 	%r213, %r1083, %r44, %r212;
 	add.s32 	%r211, %r213, %r196;
-	cvt.u64.u32 	%rd59, %r196;
-	cvt.s64.s32 	%rd60, %r40;
-	add.s64 	%rd61, %rd59, %rd60;
-	add.s64 	%rd57, %rd22, %rd61;
+	cvt.u64.u32 	%rd61, %r196;
+	cvt.s64.s32 	%rd62, %r40;
+	add.s64 	%rd63, %rd61, %rd62;
+	add.s64 	%rd58, %rd22, %rd63;
 	// begin inline asm
-	cp.async.cg.shared.global [%r211], [%rd57], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r211], [%rd58], 16, %rd57;
 	// end inline asm
 
 $L__BB0_21:
@@ -227,29 +230,29 @@ $L__BB0_21:
 	setp.gt.s32 	%p26, %r221, %r205;
 	@%p26 bra 	$L__BB0_23;
 
-	cvt.u32.u64 	%r231, %rd58;
-	mad.lo.s32 	%r232, %r1078, %r44, %r231;
+	cvt.u32.u64 	%r231, %rd60;
+	mad.lo.s32 	%r232, %r1083, %r44, %r231;
 	or.b32  	%r236, %r196, 512;
 	add.s32 	%r230, %r232, %r236;
-	cvt.u64.u32 	%rd64, %r236;
-	cvt.s64.s32 	%rd65, %r40;
-	add.s64 	%rd66, %rd64, %rd65;
-	add.s64 	%rd62, %rd22, %rd66;
+	cvt.u64.u32 	%rd68, %r236;
+	cvt.s64.s32 	%rd69, %r40;
+	add.s64 	%rd70, %rd68, %rd69;
+	add.s64 	%rd65, %rd22, %rd70;
 	// begin inline asm
-	cp.async.cg.shared.global [%r230], [%rd62], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r230], [%rd65], 16, %rd57;
 	// end inline asm
 
 $L__BB0_23:
 	and.b32  	%r246, %r205, -16;
-	add.s32 	%r1079, %r246, %r196;
-	setp.ge.s32 	%p27, %r1079, %r39;
+	add.s32 	%r1084, %r246, %r196;
+	setp.ge.s32 	%p27, %r1084, %r39;
 	@%p27 bra 	$L__BB0_31;
 
 	mov.u32 	%r260, -129;
 	sub.s32 	%r261, %r260, %r246;
 	sub.s32 	%r265, %r261, %r196;
 	not.b32 	%r266, %r36;
-	add.s32 	%r267, %r1088, %r266;
+	add.s32 	%r267, %r1093, %r266;
 	not.b32 	%r268, %r5;
 	max.s32 	%r269, %r267, %r268;
 	shl.b32 	%r270, %r269, 7;
@@ -261,20 +264,20 @@ $L__BB0_23:
 	@%p28 bra 	$L__BB0_28;
 
 	setp.eq.s32 	%p29, %r274, 1;
-	cvt.u32.u64 	%r301, %rd58;
-	mad.lo.s32 	%r302, %r1078, %r44, %r301;
+	cvt.u32.u64 	%r301, %rd60;
+	mad.lo.s32 	%r302, %r1083, %r44, %r301;
 	add.s32 	%r303, %r246, %r196;
 	add.s32 	%r275, %r302, %r303;
-	cvt.s64.s32 	%rd69, %r303;
-	cvt.s64.s32 	%rd70, %r40;
-	add.s64 	%rd71, %rd69, %rd70;
-	add.s64 	%rd67, %rd22, %rd71;
+	cvt.s64.s32 	%rd73, %r303;
+	cvt.s64.s32 	%rd74, %r40;
+	add.s64 	%rd75, %rd73, %rd74;
+	add.s64 	%rd71, %rd22, %rd75;
 	sub.s32 	%r304, %r205, %r303;
 	max.s32 	%r276, %r304, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r275], [%rd67], 16, %r276;
+	cp.async.cg.shared.global [%r275], [%rd71], 16, %r276;
 	// end inline asm
-	add.s32 	%r1079, %r303, 512;
+	add.s32 	%r1084, %r303, 512;
 	@%p29 bra 	$L__BB0_28;
 
 	mov.u32 	%r316, -129;
@@ -287,88 +290,88 @@ $L__BB0_23:
 	setp.eq.s32 	%p30, %r330, 2;
 	add.s32 	%r334, %r303, 512;
 	add.s32 	%r305, %r302, %r334;
-	cvt.s64.s32 	%rd74, %r334;
-	add.s64 	%rd76, %rd74, %rd70;
-	add.s64 	%rd72, %rd22, %rd76;
+	cvt.s64.s32 	%rd78, %r334;
+	add.s64 	%rd80, %rd78, %rd74;
+	add.s64 	%rd76, %rd22, %rd80;
 	sub.s32 	%r335, %r205, %r334;
 	max.s32 	%r306, %r335, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r305], [%rd72], 16, %r306;
+	cp.async.cg.shared.global [%r305], [%rd76], 16, %r306;
 	// end inline asm
-	add.s32 	%r1079, %r303, 1024;
+	add.s32 	%r1084, %r303, 1024;
 	@%p30 bra 	$L__BB0_28;
 
 	add.s32 	%r353, %r303, 1024;
 	add.s32 	%r336, %r302, %r353;
-	cvt.s64.s32 	%rd79, %r353;
-	add.s64 	%rd81, %rd79, %rd70;
-	add.s64 	%rd77, %rd22, %rd81;
+	cvt.s64.s32 	%rd83, %r353;
+	add.s64 	%rd85, %rd83, %rd74;
+	add.s64 	%rd81, %rd22, %rd85;
 	sub.s32 	%r354, %r205, %r353;
 	max.s32 	%r337, %r354, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r336], [%rd77], 16, %r337;
+	cp.async.cg.shared.global [%r336], [%rd81], 16, %r337;
 	// end inline asm
-	add.s32 	%r1079, %r303, 1536;
+	add.s32 	%r1084, %r303, 1536;
 
 $L__BB0_28:
 	setp.lt.u32 	%p31, %r271, 1536;
 	@%p31 bra 	$L__BB0_31;
 
 	cvt.s64.s32 	%rd23, %r40;
-	cvt.u32.u64 	%r376, %rd58;
-	mad.lo.s32 	%r50, %r1078, %r44, %r376;
+	cvt.u32.u64 	%r376, %rd60;
+	mad.lo.s32 	%r50, %r1083, %r44, %r376;
 
 $L__BB0_30:
-	cvt.s64.s32 	%rd87, %r1079;
-	add.s64 	%rd88, %rd87, %rd23;
-	sub.s32 	%r385, %r52, %r1079;
+	cvt.s64.s32 	%rd91, %r1084;
+	add.s64 	%rd92, %rd91, %rd23;
+	sub.s32 	%r385, %r52, %r1084;
 	max.s32 	%r378, %r385, 0;
-	add.s64 	%rd83, %rd22, %rd88;
-	add.s32 	%r377, %r50, %r1079;
+	add.s64 	%rd87, %rd22, %rd92;
+	add.s32 	%r377, %r50, %r1084;
 	// begin inline asm
-	cp.async.cg.shared.global [%r377], [%rd83], 16, %r378;
+	cp.async.cg.shared.global [%r377], [%rd87], 16, %r378;
 	// end inline asm
-	add.s32 	%r386, %r1079, 512;
-	cvt.s64.s32 	%rd89, %r386;
-	add.s64 	%rd90, %rd89, %rd23;
+	add.s32 	%r386, %r1084, 512;
+	cvt.s64.s32 	%rd93, %r386;
+	add.s64 	%rd94, %rd93, %rd23;
 	sub.s32 	%r387, %r52, %r386;
 	max.s32 	%r380, %r387, 0;
 	add.s32 	%r379, %r50, %r386;
-	add.s64 	%rd84, %rd22, %rd90;
+	add.s64 	%rd88, %rd22, %rd94;
 	// begin inline asm
-	cp.async.cg.shared.global [%r379], [%rd84], 16, %r380;
+	cp.async.cg.shared.global [%r379], [%rd88], 16, %r380;
 	// end inline asm
-	add.s32 	%r388, %r1079, 1024;
-	cvt.s64.s32 	%rd91, %r388;
-	add.s64 	%rd92, %rd91, %rd23;
+	add.s32 	%r388, %r1084, 1024;
+	cvt.s64.s32 	%rd95, %r388;
+	add.s64 	%rd96, %rd95, %rd23;
 	sub.s32 	%r389, %r52, %r388;
 	max.s32 	%r382, %r389, 0;
 	add.s32 	%r381, %r50, %r388;
-	add.s64 	%rd85, %rd22, %rd92;
+	add.s64 	%rd89, %rd22, %rd96;
 	// begin inline asm
-	cp.async.cg.shared.global [%r381], [%rd85], 16, %r382;
+	cp.async.cg.shared.global [%r381], [%rd89], 16, %r382;
 	// end inline asm
-	add.s32 	%r390, %r1079, 1536;
-	cvt.s64.s32 	%rd93, %r390;
-	add.s64 	%rd94, %rd93, %rd23;
+	add.s32 	%r390, %r1084, 1536;
+	cvt.s64.s32 	%rd97, %r390;
+	add.s64 	%rd98, %rd97, %rd23;
 	sub.s32 	%r391, %r52, %r390;
 	max.s32 	%r384, %r391, 0;
 	add.s32 	%r383, %r50, %r390;
-	add.s64 	%rd86, %rd22, %rd94;
+	add.s64 	%rd90, %rd22, %rd98;
 	// begin inline asm
-	cp.async.cg.shared.global [%r383], [%rd86], 16, %r384;
+	cp.async.cg.shared.global [%r383], [%rd90], 16, %r384;
 	// end inline asm
-	add.s32 	%r1079, %r1079, 2048;
-	setp.lt.s32 	%p32, %r1079, %r39;
+	add.s32 	%r1084, %r1084, 2048;
+	setp.lt.s32 	%p32, %r1084, %r39;
 	@%p32 bra 	$L__BB0_30;
 
 $L__BB0_31:
-	add.s32 	%r1078, %r1078, %r5;
-	setp.lt.u32 	%p33, %r1078, 16;
+	add.s32 	%r1083, %r1083, %r5;
+	setp.lt.u32 	%p33, %r1083, 16;
 	@%p33 bra 	$L__BB0_19;
 
 $L__BB0_32:
-	sub.s32 	%r394, %r36, %r1088;
+	sub.s32 	%r394, %r36, %r1093;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
@@ -379,40 +382,40 @@ $L__BB0_32:
 	or.pred  	%p36, %p34, %p35;
 	@%p36 bra 	$L__BB0_35;
 
-	shl.b32 	%r401, %r1088, 6;
+	shl.b32 	%r401, %r1093, 6;
 	shl.b32 	%r403, %r4, 3;
 	add.s32 	%r58, %r401, %r403;
 	shl.b32 	%r404, %r4, 4;
 	cvta.to.global.u64 	%rd25, %rd37;
 	shl.b32 	%r406, %r159, 6;
 	and.b32  	%r407, %r406, -2048;
-	mov.u64 	%rd95, shared;
-	cvt.u32.u64 	%r408, %rd95;
+	mov.u64 	%rd99, shared;
+	cvt.u32.u64 	%r408, %rd99;
 	add.s32 	%r409, %r407, %r408;
 	add.s32 	%r410, %r409, %r404;
-	add.s32 	%r1081, %r410, 1024;
+	add.s32 	%r1086, %r410, 1024;
 	add.s32 	%r60, %r37, 64;
-	mov.u32 	%r1082, 0;
+	mov.u32 	%r1087, 0;
 
 $L__BB0_34:
 	.pragma "nounroll";
-	add.s32 	%r412, %r1082, %r1070;
+	add.s32 	%r412, %r1087, %r1075;
 	mad.lo.s32 	%r413, %r412, %r155, %r58;
-	mul.wide.u32 	%rd97, %r413, 2;
-	add.s64 	%rd96, %rd25, %rd97;
+	mul.wide.u32 	%rd101, %r413, 2;
+	add.s64 	%rd100, %rd25, %rd101;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1081], [%rd96], 16;
+	cp.async.ca.shared.global [%r1086], [%rd100], 16;
 	// end inline asm
-	add.s32 	%r1081, %r1081, %r60;
-	add.s32 	%r1082, %r1082, 1;
-	setp.lt.s32 	%p37, %r1082, %r180;
+	add.s32 	%r1086, %r1086, %r60;
+	add.s32 	%r1087, %r1087, 1;
+	setp.lt.s32 	%p37, %r1087, %r180;
 	@%p37 bra 	$L__BB0_34;
 
 $L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r65, %r1088, %r5;
+	add.s32 	%r65, %r1093, %r5;
 	setp.gt.s32 	%p39, %r36, %r65;
 	and.pred  	%p40, %p39, %p20;
 	@%p40 bra 	$L__BB0_36;
@@ -424,8 +427,11 @@ $L__BB0_36:
 	shl.b32 	%r67, %r66, 7;
 	shl.b32 	%r68, %r65, 7;
 	sub.s32 	%r69, %r32, %r68;
-	shr.u32 	%r1083, %r4, 5;
-	mov.u64 	%rd101, shared;
+	shr.u32 	%r1088, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd104;
+	// end inline asm
+	mov.u64 	%rd107, shared;
 	min.s32 	%r81, %r67, %r69;
 
 $L__BB0_37:
@@ -438,18 +444,18 @@ $L__BB0_37:
 	sub.s32 	%r435, %r434, %r68;
 	min.s32 	%r439, %r67, %r435;
 	setp.gt.s32 	%p41, %r429, %r439;
-	setp.lt.u32 	%p42, %r1083, 8;
-	selp.b64 	%rd98, %rd21, %rd230, %p42;
-	shl.b32 	%r440, %r1083, 2;
+	setp.lt.u32 	%p42, %r1088, 8;
+	selp.b64 	%rd102, %rd21, %rd244, %p42;
+	shl.b32 	%r440, %r1088, 2;
 	and.b32  	%r441, %r440, 28;
 	// begin inline asm
-	mov.b64 {%r421,%r422}, %rd98;
+	mov.b64 {%r421,%r422}, %rd102;
 	// end inline asm
 	mov.u32 	%r442, -1;
 	shfl.sync.idx.b32 	%r424|%p43, %r422, %r441, %r426, %r442;
 	shfl.sync.idx.b32 	%r423|%p44, %r421, %r441, %r426, %r442;
 	// begin inline asm
-	mov.b64 %rd99, {%r423,%r424};
+	mov.b64 %rd103, {%r423,%r424};
 	// end inline asm
 	and.b32  	%r444, %r37, 2147483520;
 	or.b32  	%r72, %r444, 64;
@@ -457,19 +463,19 @@ $L__BB0_37:
 	shl.b32 	%r447, %r5, 11;
 	or.b32  	%r448, %r447, 1024;
 	mad.lo.s32 	%r73, %r180, %r445, %r448;
-	cvta.to.global.u64 	%rd27, %rd99;
+	cvta.to.global.u64 	%rd27, %rd103;
 	@%p41 bra 	$L__BB0_39;
 
-	mad.lo.s32 	%r450, %r1083, %r72, %r73;
-	cvt.u32.u64 	%r451, %rd101;
+	mad.lo.s32 	%r450, %r1088, %r72, %r73;
+	cvt.u32.u64 	%r451, %rd107;
 	add.s32 	%r452, %r450, %r451;
 	add.s32 	%r449, %r452, %r428;
-	cvt.u64.u32 	%rd102, %r428;
-	cvt.s64.s32 	%rd103, %r68;
-	add.s64 	%rd104, %rd102, %rd103;
-	add.s64 	%rd100, %rd27, %rd104;
+	cvt.u64.u32 	%rd108, %r428;
+	cvt.s64.s32 	%rd109, %r68;
+	add.s64 	%rd110, %rd108, %rd109;
+	add.s64 	%rd105, %rd27, %rd110;
 	// begin inline asm
-	cp.async.cg.shared.global [%r449], [%rd100], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r449], [%rd105], 16, %rd104;
 	// end inline asm
 
 $L__BB0_39:
@@ -477,17 +483,17 @@ $L__BB0_39:
 	setp.gt.s32 	%p45, %r463, %r439;
 	@%p45 bra 	$L__BB0_41;
 
-	mad.lo.s32 	%r475, %r1083, %r72, %r73;
-	cvt.u32.u64 	%r476, %rd101;
+	mad.lo.s32 	%r475, %r1088, %r72, %r73;
+	cvt.u32.u64 	%r476, %rd107;
 	add.s32 	%r477, %r475, %r476;
 	or.b32  	%r481, %r428, 512;
 	add.s32 	%r474, %r477, %r481;
-	cvt.u64.u32 	%rd107, %r481;
-	cvt.s64.s32 	%rd108, %r68;
-	add.s64 	%rd109, %rd107, %rd108;
-	add.s64 	%rd105, %rd27, %rd109;
+	cvt.u64.u32 	%rd115, %r481;
+	cvt.s64.s32 	%rd116, %r68;
+	add.s64 	%rd117, %rd115, %rd116;
+	add.s64 	%rd112, %rd27, %rd117;
 	// begin inline asm
-	cp.async.cg.shared.global [%r474], [%rd105], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r474], [%rd112], 16, %rd104;
 	// end inline asm
 
 $L__BB0_41:
@@ -510,116 +516,123 @@ $L__BB0_41:
 	add.s32 	%r524, %r523, 1;
 	and.b32  	%r525, %r524, 3;
 	setp.eq.s32 	%p47, %r525, 0;
-	add.s32 	%r1084, %r510, %r428;
+	add.s32 	%r1089, %r510, %r428;
 	@%p47 bra 	$L__BB0_46;
 
 	setp.eq.s32 	%p48, %r525, 1;
-	mad.lo.s32 	%r553, %r1083, %r72, %r73;
-	cvt.u32.u64 	%r554, %rd101;
+	mad.lo.s32 	%r553, %r1088, %r72, %r73;
+	cvt.u32.u64 	%r554, %rd107;
 	add.s32 	%r555, %r553, %r554;
 	add.s32 	%r556, %r510, %r428;
 	add.s32 	%r526, %r555, %r556;
-	cvt.s64.s32 	%rd112, %r556;
-	cvt.s64.s32 	%rd113, %r68;
-	add.s64 	%rd114, %rd112, %rd113;
-	add.s64 	%rd110, %rd27, %rd114;
+	cvt.s64.s32 	%rd120, %r556;
+	cvt.s64.s32 	%rd121, %r68;
+	add.s64 	%rd122, %rd120, %rd121;
+	add.s64 	%rd118, %rd27, %rd122;
 	sub.s32 	%r557, %r81, %r556;
 	max.s32 	%r527, %r557, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r526], [%rd110], 16, %r527;
+	cp.async.cg.shared.global [%r526], [%rd118], 16, %r527;
 	// end inline asm
-	add.s32 	%r1084, %r556, 512;
+	add.s32 	%r1089, %r556, 512;
 	@%p48 bra 	$L__BB0_46;
 
+	cvt.s64.s32 	%rd238, %r68;
+	not.b32 	%r1074, %r36;
+	not.b32 	%r1073, %r5;
+	add.s32 	%r1072, %r65, %r1074;
+	max.s32 	%r1071, %r1072, %r1073;
+	shl.b32 	%r1070, %r1071, 7;
 	mov.u32 	%r570, -129;
 	sub.s32 	%r571, %r570, %r510;
 	sub.s32 	%r575, %r571, %r428;
-	sub.s32 	%r581, %r575, %r521;
+	sub.s32 	%r581, %r575, %r1070;
 	shr.u32 	%r582, %r581, 9;
 	add.s32 	%r583, %r582, 1;
 	and.b32  	%r584, %r583, 3;
 	setp.eq.s32 	%p49, %r584, 2;
 	add.s32 	%r589, %r556, 512;
 	add.s32 	%r558, %r555, %r589;
-	cvt.s64.s32 	%rd117, %r589;
-	add.s64 	%rd119, %rd117, %rd113;
-	add.s64 	%rd115, %rd27, %rd119;
+	cvt.s64.s32 	%rd125, %r589;
+	add.s64 	%rd127, %rd125, %rd238;
+	add.s64 	%rd123, %rd27, %rd127;
 	sub.s32 	%r590, %r81, %r589;
 	max.s32 	%r559, %r590, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r558], [%rd115], 16, %r559;
+	cp.async.cg.shared.global [%r558], [%rd123], 16, %r559;
 	// end inline asm
-	add.s32 	%r1084, %r556, 1024;
+	add.s32 	%r1089, %r556, 1024;
 	@%p49 bra 	$L__BB0_46;
 
+	cvt.s64.s32 	%rd239, %r68;
 	add.s32 	%r610, %r556, 1024;
 	add.s32 	%r591, %r555, %r610;
-	cvt.s64.s32 	%rd122, %r610;
-	add.s64 	%rd124, %rd122, %rd113;
-	add.s64 	%rd120, %rd27, %rd124;
+	cvt.s64.s32 	%rd130, %r610;
+	add.s64 	%rd132, %rd130, %rd239;
+	add.s64 	%rd128, %rd27, %rd132;
 	sub.s32 	%r611, %r81, %r610;
 	max.s32 	%r592, %r611, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r591], [%rd120], 16, %r592;
+	cp.async.cg.shared.global [%r591], [%rd128], 16, %r592;
 	// end inline asm
-	add.s32 	%r1084, %r556, 1536;
+	add.s32 	%r1089, %r556, 1536;
 
 $L__BB0_46:
 	setp.lt.u32 	%p50, %r522, 1536;
-	mad.lo.s32 	%r79, %r1083, %r72, %r73;
+	mad.lo.s32 	%r79, %r1088, %r72, %r73;
 	@%p50 bra 	$L__BB0_49;
 
 	cvt.s64.s32 	%rd28, %r68;
-	cvt.u32.u64 	%r634, %rd101;
+	cvt.u32.u64 	%r634, %rd107;
 	add.s32 	%r82, %r79, %r634;
 
 $L__BB0_48:
-	cvt.s64.s32 	%rd130, %r1084;
-	add.s64 	%rd131, %rd130, %rd28;
-	sub.s32 	%r643, %r81, %r1084;
+	cvt.s64.s32 	%rd138, %r1089;
+	add.s64 	%rd139, %rd138, %rd28;
+	sub.s32 	%r643, %r81, %r1089;
 	max.s32 	%r636, %r643, 0;
-	add.s64 	%rd126, %rd27, %rd131;
-	add.s32 	%r635, %r82, %r1084;
+	add.s64 	%rd134, %rd27, %rd139;
+	add.s32 	%r635, %r82, %r1089;
 	// begin inline asm
-	cp.async.cg.shared.global [%r635], [%rd126], 16, %r636;
+	cp.async.cg.shared.global [%r635], [%rd134], 16, %r636;
 	// end inline asm
-	add.s32 	%r644, %r1084, 512;
-	cvt.s64.s32 	%rd132, %r644;
-	add.s64 	%rd133, %rd132, %rd28;
+	add.s32 	%r644, %r1089, 512;
+	cvt.s64.s32 	%rd140, %r644;
+	add.s64 	%rd141, %rd140, %rd28;
 	sub.s32 	%r645, %r81, %r644;
 	max.s32 	%r638, %r645, 0;
 	add.s32 	%r637, %r82, %r644;
-	add.s64 	%rd127, %rd27, %rd133;
+	add.s64 	%rd135, %rd27, %rd141;
 	// begin inline asm
-	cp.async.cg.shared.global [%r637], [%rd127], 16, %r638;
+	cp.async.cg.shared.global [%r637], [%rd135], 16, %r638;
 	// end inline asm
-	add.s32 	%r646, %r1084, 1024;
-	cvt.s64.s32 	%rd134, %r646;
-	add.s64 	%rd135, %rd134, %rd28;
+	add.s32 	%r646, %r1089, 1024;
+	cvt.s64.s32 	%rd142, %r646;
+	add.s64 	%rd143, %rd142, %rd28;
 	sub.s32 	%r647, %r81, %r646;
 	max.s32 	%r640, %r647, 0;
 	add.s32 	%r639, %r82, %r646;
-	add.s64 	%rd128, %rd27, %rd135;
+	add.s64 	%rd136, %rd27, %rd143;
 	// begin inline asm
-	cp.async.cg.shared.global [%r639], [%rd128], 16, %r640;
+	cp.async.cg.shared.global [%r639], [%rd136], 16, %r640;
 	// end inline asm
-	add.s32 	%r648, %r1084, 1536;
-	cvt.s64.s32 	%rd136, %r648;
-	add.s64 	%rd137, %rd136, %rd28;
+	add.s32 	%r648, %r1089, 1536;
+	cvt.s64.s32 	%rd144, %r648;
+	add.s64 	%rd145, %rd144, %rd28;
 	sub.s32 	%r649, %r81, %r648;
 	max.s32 	%r642, %r649, 0;
 	add.s32 	%r641, %r82, %r648;
-	add.s64 	%rd129, %rd27, %rd137;
+	add.s64 	%rd137, %rd27, %rd145;
 	// begin inline asm
-	cp.async.cg.shared.global [%r641], [%rd129], 16, %r642;
+	cp.async.cg.shared.global [%r641], [%rd137], 16, %r642;
 	// end inline asm
-	add.s32 	%r1084, %r1084, 2048;
-	setp.lt.s32 	%p51, %r1084, %r67;
+	add.s32 	%r1089, %r1089, 2048;
+	setp.lt.s32 	%p51, %r1089, %r67;
 	@%p51 bra 	$L__BB0_48;
 
 $L__BB0_49:
-	add.s32 	%r1083, %r1083, %r5;
-	setp.lt.u32 	%p52, %r1083, 16;
+	add.s32 	%r1088, %r1088, %r5;
+	setp.lt.u32 	%p52, %r1088, 16;
 	@%p52 bra 	$L__BB0_37;
 
 $L__BB0_50:
@@ -630,38 +643,38 @@ $L__BB0_50:
 	or.pred  	%p55, %p54, %p35;
 	@%p55 bra 	$L__BB0_53;
 
-	ld.param.u64 	%rd225, [product8_param_0+40];
+	ld.param.u64 	%rd237, [product8_param_0+40];
 	shl.b32 	%r663, %r65, 6;
 	shl.b32 	%r665, %r4, 3;
 	add.s32 	%r87, %r663, %r665;
 	shl.b32 	%r666, %r4, 4;
-	cvta.to.global.u64 	%rd29, %rd225;
+	cvta.to.global.u64 	%rd29, %rd237;
 	or.b32  	%r88, %r37, 64;
-	mov.u64 	%rd138, shared;
-	cvt.u32.u64 	%r669, %rd138;
+	mov.u64 	%rd146, shared;
+	cvt.u32.u64 	%r669, %rd146;
 	mad.lo.s32 	%r670, %r180, %r88, %r669;
 	shl.b32 	%r671, %r5, 12;
 	add.s32 	%r672, %r670, %r671;
 	add.s32 	%r673, %r672, %r666;
-	add.s32 	%r1086, %r673, 2048;
-	mov.u32 	%r1087, 0;
+	add.s32 	%r1091, %r673, 2048;
+	mov.u32 	%r1092, 0;
 
 $L__BB0_52:
 	.pragma "nounroll";
-	add.s32 	%r675, %r1087, %r1070;
+	add.s32 	%r675, %r1092, %r1075;
 	mad.lo.s32 	%r676, %r675, %r155, %r87;
-	mul.wide.u32 	%rd140, %r676, 2;
-	add.s64 	%rd139, %rd29, %rd140;
+	mul.wide.u32 	%rd148, %r676, 2;
+	add.s64 	%rd147, %rd29, %rd148;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1086], [%rd139], 16;
+	cp.async.ca.shared.global [%r1091], [%rd147], 16;
 	// end inline asm
-	add.s32 	%r1086, %r1086, %r88;
-	add.s32 	%r1087, %r1087, 1;
-	setp.lt.s32 	%p56, %r1087, %r180;
+	add.s32 	%r1091, %r1091, %r88;
+	add.s32 	%r1092, %r1092, 1;
+	setp.lt.s32 	%p56, %r1092, %r180;
 	@%p56 bra 	$L__BB0_52;
 
 $L__BB0_53:
-	setp.le.s32 	%p57, %r36, %r1088;
+	setp.le.s32 	%p57, %r36, %r1093;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -675,11 +688,14 @@ $L__BB0_53:
 	mov.f32 	%f223, %f216;
 	@%p57 bra 	$L__BB0_75;
 
-	ld.param.u64 	%rd224, [product8_param_0+40];
-	cvta.to.global.u64 	%rd30, %rd224;
-	mov.u32 	%r1089, 0;
+	ld.param.u64 	%rd236, [product8_param_0+40];
+	cvta.to.global.u64 	%rd30, %rd236;
+	mov.u32 	%r1094, 0;
 	shr.u32 	%r679, %r4, 5;
-	mov.u64 	%rd142, shared;
+	mov.u64 	%rd150, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd165;
+	// end inline asm
 
 $L__BB0_55:
 	.pragma "nounroll";
@@ -687,7 +703,7 @@ $L__BB0_55:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r680, %r1088, %r679;
+	add.s32 	%r680, %r1093, %r679;
 	setp.ge.s32 	%p58, %r680, %r36;
 	@%p58 bra 	$L__BB0_57;
 
@@ -698,7 +714,7 @@ $L__BB0_55:
 	shl.b32 	%r713, %r4, 2;
 	and.b32  	%r714, %r713, -128;
 	mad.lo.s32 	%r715, %r709, %r712, %r714;
-	add.s32 	%r716, %r715, %r1089;
+	add.s32 	%r716, %r715, %r1094;
 	shl.b32 	%r717, %r5, 10;
 	or.b32  	%r718, %r717, 512;
 	add.s32 	%r719, %r716, %r718;
@@ -712,18 +728,18 @@ $L__BB0_55:
 	min.s32 	%r728, %r712, %r727;
 	or.b32  	%r729, %r37, 64;
 	mad.lo.s32 	%r730, %r728, %r729, %r725;
-	add.s32 	%r731, %r730, %r1089;
+	add.s32 	%r731, %r730, %r1094;
 	add.s32 	%r732, %r721, %r716;
-	cvt.u64.u32 	%rd141, %r732;
-	add.s64 	%rd143, %rd142, %rd141;
-	ld.shared.v4.u32 	{%r733, %r734, %r735, %r736}, [%rd143];
+	cvt.u64.u32 	%rd149, %r732;
+	add.s64 	%rd151, %rd150, %rd149;
+	ld.shared.v4.u32 	{%r733, %r734, %r735, %r736}, [%rd151];
 	add.s32 	%r737, %r719, %r721;
-	cvt.u64.u32 	%rd144, %r737;
-	add.s64 	%rd145, %rd142, %rd144;
-	ld.shared.v4.u32 	{%r738, %r739, %r740, %r741}, [%rd145];
-	cvt.u64.u32 	%rd146, %r731;
-	add.s64 	%rd147, %rd142, %rd146;
-	ld.shared.v4.u32 	{%r742, %r743, %r744, %r745}, [%rd147];
+	cvt.u64.u32 	%rd152, %r737;
+	add.s64 	%rd153, %rd150, %rd152;
+	ld.shared.v4.u32 	{%r738, %r739, %r740, %r741}, [%rd153];
+	cvt.u64.u32 	%rd154, %r731;
+	add.s64 	%rd155, %rd150, %rd154;
+	ld.shared.v4.u32 	{%r742, %r743, %r744, %r745}, [%rd155];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f216,%f217,%f218,%f219}, {%r733,%r738,%r734,%r739}, {%r742,%r743}, {%f216,%f217,%f218,%f219};
 	// end inline asm
@@ -732,17 +748,17 @@ $L__BB0_55:
 	// end inline asm
 	or.b32  	%r746, %r721, 64;
 	add.s32 	%r747, %r746, %r716;
-	cvt.u64.u32 	%rd148, %r747;
-	add.s64 	%rd149, %rd142, %rd148;
-	ld.shared.v4.u32 	{%r748, %r749, %r750, %r751}, [%rd149];
+	cvt.u64.u32 	%rd156, %r747;
+	add.s64 	%rd157, %rd150, %rd156;
+	ld.shared.v4.u32 	{%r748, %r749, %r750, %r751}, [%rd157];
 	add.s32 	%r752, %r719, %r746;
-	cvt.u64.u32 	%rd150, %r752;
-	add.s64 	%rd151, %rd142, %rd150;
-	ld.shared.v4.u32 	{%r753, %r754, %r755, %r756}, [%rd151];
+	cvt.u64.u32 	%rd158, %r752;
+	add.s64 	%rd159, %rd150, %rd158;
+	ld.shared.v4.u32 	{%r753, %r754, %r755, %r756}, [%rd159];
 	add.s32 	%r757, %r731, 64;
-	cvt.u64.u32 	%rd152, %r757;
-	add.s64 	%rd153, %rd142, %rd152;
-	ld.shared.v4.u32 	{%r758, %r759, %r760, %r761}, [%rd153];
+	cvt.u64.u32 	%rd160, %r757;
+	add.s64 	%rd161, %rd150, %rd160;
+	ld.shared.v4.u32 	{%r758, %r759, %r760, %r761}, [%rd161];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f216,%f217,%f218,%f219}, {%r748,%r753,%r749,%r754}, {%r758,%r759}, {%f216,%f217,%f218,%f219};
 	// end inline asm
@@ -754,7 +770,7 @@ $L__BB0_57:
 	bar.sync 	0;
 	shr.u32 	%r764, %r159, 4;
 	and.b32  	%r765, %r764, 268435454;
-	add.s32 	%r766, %r1088, %r765;
+	add.s32 	%r766, %r1093, %r765;
 	setp.gt.s32 	%p60, %r36, %r766;
 	and.pred  	%p61, %p60, %p20;
 	@%p61 bra 	$L__BB0_58;
@@ -762,7 +778,7 @@ $L__BB0_57:
 
 $L__BB0_58:
 	shl.b32 	%r770, %r5, 1;
-	add.s32 	%r771, %r1088, %r770;
+	add.s32 	%r771, %r1093, %r770;
 	sub.s32 	%r772, %r36, %r771;
 	min.s32 	%r773, %r772, %r5;
 	shl.b32 	%r96, %r773, 7;
@@ -770,7 +786,7 @@ $L__BB0_58:
 	sub.s32 	%r775, %r32, %r774;
 	min.s32 	%r97, %r96, %r775;
 	cvt.s64.s32 	%rd31, %r774;
-	mov.u32 	%r1090, %r679;
+	mov.u32 	%r1095, %r679;
 
 $L__BB0_59:
 	.pragma "nounroll";
@@ -779,39 +795,39 @@ $L__BB0_59:
 	and.b32  	%r783, %r782, 496;
 	add.s32 	%r784, %r783, 16;
 	setp.gt.s32 	%p62, %r784, %r97;
-	setp.lt.u32 	%p63, %r1090, 8;
-	selp.b64 	%rd154, %rd21, %rd230, %p63;
-	shl.b32 	%r785, %r1090, 2;
+	setp.lt.u32 	%p63, %r1095, 8;
+	selp.b64 	%rd162, %rd21, %rd244, %p63;
+	shl.b32 	%r785, %r1095, 2;
 	and.b32  	%r786, %r785, 28;
 	// begin inline asm
-	mov.b64 {%r776,%r777}, %rd154;
+	mov.b64 {%r776,%r777}, %rd162;
 	// end inline asm
 	mov.u32 	%r787, -1;
 	shfl.sync.idx.b32 	%r779|%p64, %r777, %r786, %r781, %r787;
 	shfl.sync.idx.b32 	%r778|%p65, %r776, %r786, %r781, %r787;
 	// begin inline asm
-	mov.b64 %rd155, {%r778,%r779};
+	mov.b64 %rd163, {%r778,%r779};
 	// end inline asm
 	shl.b32 	%r789, %r159, 2;
 	and.b32  	%r790, %r789, 2147483520;
 	or.b32  	%r791, %r790, 64;
-	mad.lo.s32 	%r792, %r1090, %r791, %r1089;
-	cvt.u32.u64 	%r793, %rd142;
+	mad.lo.s32 	%r792, %r1095, %r791, %r1094;
+	cvt.u32.u64 	%r793, %rd150;
 	add.s32 	%r100, %r792, %r793;
-	cvta.to.global.u64 	%rd32, %rd155;
+	cvta.to.global.u64 	%rd32, %rd163;
 	@%p62 bra 	$L__BB0_61;
 
 	shr.u32 	%r1045, %r159, 4;
-	cvt.u64.u32 	%rd158, %r783;
+	cvt.u64.u32 	%rd168, %r783;
 	add.s32 	%r794, %r100, %r783;
 	and.b32  	%r800, %r1045, 33554430;
-	add.s32 	%r801, %r1088, %r800;
+	add.s32 	%r801, %r1093, %r800;
 	shl.b32 	%r802, %r801, 7;
-	cvt.s64.s32 	%rd159, %r802;
-	add.s64 	%rd160, %rd158, %rd159;
-	add.s64 	%rd157, %rd32, %rd160;
+	cvt.s64.s32 	%rd169, %r802;
+	add.s64 	%rd170, %rd168, %rd169;
+	add.s64 	%rd166, %rd32, %rd170;
 	// begin inline asm
-	cp.async.cg.shared.global [%r794], [%rd157], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r794], [%rd166], 16, %rd165;
 	// end inline asm
 
 $L__BB0_61:
@@ -821,31 +837,31 @@ $L__BB0_61:
 
 	shr.u32 	%r1046, %r159, 4;
 	or.b32  	%r811, %r783, 512;
-	cvt.u64.u32 	%rd162, %r811;
+	cvt.u64.u32 	%rd174, %r811;
 	add.s32 	%r807, %r100, %r811;
 	and.b32  	%r814, %r1046, 33554430;
-	add.s32 	%r815, %r1088, %r814;
+	add.s32 	%r815, %r1093, %r814;
 	shl.b32 	%r816, %r815, 7;
-	cvt.s64.s32 	%rd163, %r816;
-	add.s64 	%rd164, %rd162, %rd163;
-	add.s64 	%rd161, %rd32, %rd164;
+	cvt.s64.s32 	%rd175, %r816;
+	add.s64 	%rd176, %rd174, %rd175;
+	add.s64 	%rd172, %rd32, %rd176;
 	// begin inline asm
-	cp.async.cg.shared.global [%r807], [%rd161], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r807], [%rd172], 16, %rd165;
 	// end inline asm
 
 $L__BB0_63:
 	shl.b32 	%r1051, %r5, 1;
-	add.s32 	%r1050, %r1088, %r1051;
+	add.s32 	%r1050, %r1093, %r1051;
 	sub.s32 	%r1049, %r36, %r1050;
 	min.s32 	%r1048, %r1049, %r5;
 	shl.b32 	%r1047, %r1048, 7;
 	and.b32  	%r827, %r97, -16;
-	add.s32 	%r1091, %r827, %r783;
-	setp.ge.s32 	%p67, %r1091, %r1047;
+	add.s32 	%r1096, %r827, %r783;
+	setp.ge.s32 	%p67, %r1096, %r1047;
 	@%p67 bra 	$L__BB0_70;
 
 	shl.b32 	%r1057, %r5, 1;
-	add.s32 	%r1056, %r1088, %r1057;
+	add.s32 	%r1056, %r1093, %r1057;
 	mov.u32 	%r846, -129;
 	sub.s32 	%r847, %r846, %r783;
 	sub.s32 	%r848, %r847, %r827;
@@ -864,20 +880,20 @@ $L__BB0_63:
 	setp.eq.s32 	%p69, %r857, 1;
 	add.s32 	%r886, %r827, %r783;
 	add.s32 	%r858, %r100, %r886;
-	cvt.s64.s32 	%rd166, %r886;
-	add.s64 	%rd168, %rd166, %rd31;
-	add.s64 	%rd165, %rd32, %rd168;
+	cvt.s64.s32 	%rd178, %r886;
+	add.s64 	%rd180, %rd178, %rd31;
+	add.s64 	%rd177, %rd32, %rd180;
 	sub.s32 	%r887, %r97, %r886;
 	max.s32 	%r859, %r887, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r858], [%rd165], 16, %r859;
+	cp.async.cg.shared.global [%r858], [%rd177], 16, %r859;
 	// end inline asm
-	add.s32 	%r1091, %r886, 512;
+	add.s32 	%r1096, %r886, 512;
 	@%p69 bra 	$L__BB0_68;
 
 	shl.b32 	%r1069, %r5, 1;
 	not.b32 	%r1068, %r36;
-	add.s32 	%r1067, %r1088, %r1069;
+	add.s32 	%r1067, %r1093, %r1069;
 	not.b32 	%r1066, %r5;
 	add.s32 	%r1065, %r1067, %r1068;
 	max.s32 	%r1064, %r1065, %r1066;
@@ -892,28 +908,28 @@ $L__BB0_63:
 	setp.eq.s32 	%p70, %r915, 2;
 	add.s32 	%r917, %r886, 512;
 	add.s32 	%r888, %r100, %r917;
-	cvt.s64.s32 	%rd170, %r917;
-	add.s64 	%rd172, %rd170, %rd31;
-	add.s64 	%rd169, %rd32, %rd172;
+	cvt.s64.s32 	%rd182, %r917;
+	add.s64 	%rd184, %rd182, %rd31;
+	add.s64 	%rd181, %rd32, %rd184;
 	sub.s32 	%r918, %r97, %r917;
 	max.s32 	%r889, %r918, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r888], [%rd169], 16, %r889;
+	cp.async.cg.shared.global [%r888], [%rd181], 16, %r889;
 	// end inline asm
-	add.s32 	%r1091, %r886, 1024;
+	add.s32 	%r1096, %r886, 1024;
 	@%p70 bra 	$L__BB0_68;
 
 	add.s32 	%r936, %r886, 1024;
 	add.s32 	%r919, %r100, %r936;
-	cvt.s64.s32 	%rd174, %r936;
-	add.s64 	%rd176, %rd174, %rd31;
-	add.s64 	%rd173, %rd32, %rd176;
+	cvt.s64.s32 	%rd186, %r936;
+	add.s64 	%rd188, %rd186, %rd31;
+	add.s64 	%rd185, %rd32, %rd188;
 	sub.s32 	%r937, %r97, %r936;
 	max.s32 	%r920, %r937, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r919], [%rd173], 16, %r920;
+	cp.async.cg.shared.global [%r919], [%rd185], 16, %r920;
 	// end inline asm
-	add.s32 	%r1091, %r886, 1536;
+	add.s32 	%r1096, %r886, 1536;
 
 $L__BB0_68:
 	setp.lt.u32 	%p71, %r854, 1536;
@@ -921,61 +937,61 @@ $L__BB0_68:
 
 $L__BB0_69:
 	shl.b32 	%r1062, %r5, 1;
-	add.s32 	%r1061, %r1088, %r1062;
+	add.s32 	%r1061, %r1093, %r1062;
 	sub.s32 	%r1060, %r36, %r1061;
 	min.s32 	%r1059, %r1060, %r5;
 	shl.b32 	%r1058, %r1059, 7;
-	cvt.s64.s32 	%rd181, %r1091;
-	add.s64 	%rd182, %rd181, %rd31;
-	sub.s32 	%r969, %r97, %r1091;
+	cvt.s64.s32 	%rd193, %r1096;
+	add.s64 	%rd194, %rd193, %rd31;
+	sub.s32 	%r969, %r97, %r1096;
 	max.s32 	%r962, %r969, 0;
-	add.s64 	%rd177, %rd32, %rd182;
-	add.s32 	%r961, %r100, %r1091;
+	add.s64 	%rd189, %rd32, %rd194;
+	add.s32 	%r961, %r100, %r1096;
 	// begin inline asm
-	cp.async.cg.shared.global [%r961], [%rd177], 16, %r962;
+	cp.async.cg.shared.global [%r961], [%rd189], 16, %r962;
 	// end inline asm
-	add.s32 	%r970, %r1091, 512;
-	cvt.s64.s32 	%rd183, %r970;
-	add.s64 	%rd184, %rd183, %rd31;
+	add.s32 	%r970, %r1096, 512;
+	cvt.s64.s32 	%rd195, %r970;
+	add.s64 	%rd196, %rd195, %rd31;
 	sub.s32 	%r971, %r97, %r970;
 	max.s32 	%r964, %r971, 0;
 	add.s32 	%r963, %r100, %r970;
-	add.s64 	%rd178, %rd32, %rd184;
+	add.s64 	%rd190, %rd32, %rd196;
 	// begin inline asm
-	cp.async.cg.shared.global [%r963], [%rd178], 16, %r964;
+	cp.async.cg.shared.global [%r963], [%rd190], 16, %r964;
 	// end inline asm
-	add.s32 	%r972, %r1091, 1024;
-	cvt.s64.s32 	%rd185, %r972;
-	add.s64 	%rd186, %rd185, %rd31;
+	add.s32 	%r972, %r1096, 1024;
+	cvt.s64.s32 	%rd197, %r972;
+	add.s64 	%rd198, %rd197, %rd31;
 	sub.s32 	%r973, %r97, %r972;
 	max.s32 	%r966, %r973, 0;
 	add.s32 	%r965, %r100, %r972;
-	add.s64 	%rd179, %rd32, %rd186;
+	add.s64 	%rd191, %rd32, %rd198;
 	// begin inline asm
-	cp.async.cg.shared.global [%r965], [%rd179], 16, %r966;
+	cp.async.cg.shared.global [%r965], [%rd191], 16, %r966;
 	// end inline asm
-	add.s32 	%r974, %r1091, 1536;
-	cvt.s64.s32 	%rd187, %r974;
-	add.s64 	%rd188, %rd187, %rd31;
+	add.s32 	%r974, %r1096, 1536;
+	cvt.s64.s32 	%rd199, %r974;
+	add.s64 	%rd200, %rd199, %rd31;
 	sub.s32 	%r975, %r97, %r974;
 	max.s32 	%r968, %r975, 0;
 	add.s32 	%r967, %r100, %r974;
-	add.s64 	%rd180, %rd32, %rd188;
+	add.s64 	%rd192, %rd32, %rd200;
 	// begin inline asm
-	cp.async.cg.shared.global [%r967], [%rd180], 16, %r968;
+	cp.async.cg.shared.global [%r967], [%rd192], 16, %r968;
 	// end inline asm
-	add.s32 	%r1091, %r1091, 2048;
-	setp.lt.s32 	%p72, %r1091, %r1058;
+	add.s32 	%r1096, %r1096, 2048;
+	setp.lt.s32 	%p72, %r1096, %r1058;
 	@%p72 bra 	$L__BB0_69;
 
 $L__BB0_70:
-	add.s32 	%r1090, %r1090, %r5;
-	setp.lt.u32 	%p73, %r1090, 16;
+	add.s32 	%r1095, %r1095, %r5;
+	setp.lt.u32 	%p73, %r1095, 16;
 	@%p73 bra 	$L__BB0_59;
 
 $L__BB0_71:
 	shl.b32 	%r979, %r5, 1;
-	add.s32 	%r980, %r1088, %r979;
+	add.s32 	%r980, %r1093, %r979;
 	sub.s32 	%r981, %r36, %r980;
 	min.s32 	%r982, %r981, %r5;
 	shl.b32 	%r983, %r982, 3;
@@ -987,27 +1003,27 @@ $L__BB0_71:
 	shl.b32 	%r992, %r4, 3;
 	add.s32 	%r111, %r990, %r992;
 	shl.b32 	%r993, %r4, 4;
-	cvt.u32.u64 	%r994, %rd142;
+	cvt.u32.u64 	%r994, %rd150;
 	add.s32 	%r995, %r993, %r994;
 	shl.b32 	%r997, %r5, 11;
 	add.s32 	%r998, %r995, %r997;
-	add.s32 	%r999, %r998, %r1089;
+	add.s32 	%r999, %r998, %r1094;
 	add.s32 	%r112, %r999, 1024;
 	or.b32  	%r113, %r37, 64;
-	mov.u32 	%r1093, 0;
+	mov.u32 	%r1098, 0;
 
 $L__BB0_73:
 	.pragma "nounroll";
-	add.s32 	%r1001, %r1093, %r1070;
+	add.s32 	%r1001, %r1098, %r1075;
 	mad.lo.s32 	%r1002, %r1001, %r155, %r111;
-	mad.lo.s32 	%r1000, %r1093, %r113, %r112;
-	mul.wide.u32 	%rd191, %r1002, 2;
-	add.s64 	%rd190, %rd30, %rd191;
+	mad.lo.s32 	%r1000, %r1098, %r113, %r112;
+	mul.wide.u32 	%rd203, %r1002, 2;
+	add.s64 	%rd202, %rd30, %rd203;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1000], [%rd190], 16;
+	cp.async.ca.shared.global [%r1000], [%rd202], 16;
 	// end inline asm
-	add.s32 	%r1093, %r1093, 1;
-	setp.lt.s32 	%p77, %r1093, %r180;
+	add.s32 	%r1098, %r1098, 1;
+	setp.lt.s32 	%p77, %r1098, %r180;
 	@%p77 bra 	$L__BB0_73;
 
 $L__BB0_74:
@@ -1018,22 +1034,22 @@ $L__BB0_74:
 	shl.b32 	%r1005, %r5, 11;
 	or.b32  	%r1006, %r1005, 1024;
 	mad.lo.s32 	%r1007, %r180, %r1004, %r1006;
-	sub.s32 	%r1089, %r1007, %r1089;
-	add.s32 	%r1088, %r1088, %r5;
-	setp.lt.s32 	%p78, %r1088, %r36;
+	sub.s32 	%r1094, %r1007, %r1094;
+	add.s32 	%r1093, %r1093, %r5;
+	setp.lt.s32 	%p78, %r1093, %r36;
 	@%p78 bra 	$L__BB0_55;
 
 $L__BB0_75:
 	and.b32  	%r118, %r4, 31;
 	shl.b32 	%r1009, %r4, 4;
-	cvt.u64.u32 	%rd192, %r1009;
-	mov.u64 	%rd193, shared;
-	add.s64 	%rd194, %rd193, %rd192;
+	cvt.u64.u32 	%rd204, %r1009;
+	mov.u64 	%rd205, shared;
+	add.s64 	%rd206, %rd205, %rd204;
 	add.f32 	%f117, %f219, %f223;
 	add.f32 	%f118, %f218, %f222;
 	add.f32 	%f119, %f217, %f221;
 	add.f32 	%f120, %f216, %f220;
-	st.shared.v4.f32 	[%rd194], {%f120, %f119, %f118, %f117};
+	st.shared.v4.f32 	[%rd206], {%f120, %f119, %f118, %f117};
 	bar.sync 	0;
 	shr.u32 	%r1010, %r4, 5;
 	setp.ne.s32 	%p79, %r1010, 0;
@@ -1047,114 +1063,114 @@ $L__BB0_75:
 	@%p80 bra 	$L__BB0_83;
 
 	add.s32 	%r1016, %r5, -1;
-	and.b32  	%r1098, %r5, 3;
+	and.b32  	%r1103, %r5, 3;
 	setp.lt.u32 	%p81, %r1016, 3;
 	mov.f32 	%f251, 0f00000000;
-	mov.u32 	%r1096, 0;
+	mov.u32 	%r1101, 0;
 	mov.f32 	%f250, %f251;
 	mov.f32 	%f249, %f251;
 	mov.f32 	%f248, %f251;
 	@%p81 bra 	$L__BB0_80;
 
-	sub.s32 	%r1095, %r5, %r1098;
+	sub.s32 	%r1100, %r5, %r1103;
 
 $L__BB0_79:
 	.pragma "nounroll";
-	shl.b32 	%r1020, %r1096, 5;
+	shl.b32 	%r1020, %r1101, 5;
 	or.b32  	%r1021, %r1020, %r118;
 	shl.b32 	%r1022, %r1021, 4;
-	cvt.u64.u32 	%rd195, %r1022;
-	add.s64 	%rd197, %rd193, %rd195;
-	ld.shared.v4.f32 	{%f134, %f135, %f136, %f137}, [%rd197];
+	cvt.u64.u32 	%rd207, %r1022;
+	add.s64 	%rd209, %rd205, %rd207;
+	ld.shared.v4.f32 	{%f134, %f135, %f136, %f137}, [%rd209];
 	add.f32 	%f142, %f248, %f134;
 	add.f32 	%f143, %f249, %f135;
 	add.f32 	%f144, %f250, %f136;
 	add.f32 	%f145, %f251, %f137;
 	add.s32 	%r1023, %r1022, 512;
-	cvt.u64.u32 	%rd198, %r1023;
-	add.s64 	%rd199, %rd193, %rd198;
-	ld.shared.v4.f32 	{%f146, %f147, %f148, %f149}, [%rd199];
+	cvt.u64.u32 	%rd210, %r1023;
+	add.s64 	%rd211, %rd205, %rd210;
+	ld.shared.v4.f32 	{%f146, %f147, %f148, %f149}, [%rd211];
 	add.f32 	%f154, %f142, %f146;
 	add.f32 	%f155, %f143, %f147;
 	add.f32 	%f156, %f144, %f148;
 	add.f32 	%f157, %f145, %f149;
 	add.s32 	%r1024, %r1022, 1024;
-	cvt.u64.u32 	%rd200, %r1024;
-	add.s64 	%rd201, %rd193, %rd200;
-	ld.shared.v4.f32 	{%f158, %f159, %f160, %f161}, [%rd201];
+	cvt.u64.u32 	%rd212, %r1024;
+	add.s64 	%rd213, %rd205, %rd212;
+	ld.shared.v4.f32 	{%f158, %f159, %f160, %f161}, [%rd213];
 	add.f32 	%f166, %f154, %f158;
 	add.f32 	%f167, %f155, %f159;
 	add.f32 	%f168, %f156, %f160;
 	add.f32 	%f169, %f157, %f161;
 	add.s32 	%r1025, %r1022, 1536;
-	cvt.u64.u32 	%rd202, %r1025;
-	add.s64 	%rd203, %rd193, %rd202;
-	ld.shared.v4.f32 	{%f170, %f171, %f172, %f173}, [%rd203];
+	cvt.u64.u32 	%rd214, %r1025;
+	add.s64 	%rd215, %rd205, %rd214;
+	ld.shared.v4.f32 	{%f170, %f171, %f172, %f173}, [%rd215];
 	add.f32 	%f248, %f166, %f170;
 	add.f32 	%f249, %f167, %f171;
 	add.f32 	%f250, %f168, %f172;
 	add.f32 	%f251, %f169, %f173;
-	add.s32 	%r1096, %r1096, 4;
-	add.s32 	%r1095, %r1095, -4;
-	setp.ne.s32 	%p82, %r1095, 0;
+	add.s32 	%r1101, %r1101, 4;
+	add.s32 	%r1100, %r1100, -4;
+	setp.ne.s32 	%p82, %r1100, 0;
 	@%p82 bra 	$L__BB0_79;
 
 $L__BB0_80:
-	setp.eq.s32 	%p83, %r1098, 0;
+	setp.eq.s32 	%p83, %r1103, 0;
 	@%p83 bra 	$L__BB0_83;
 
 	and.b32  	%r1028, %r1009, 496;
-	shl.b32 	%r1029, %r1096, 9;
-	or.b32  	%r1097, %r1028, %r1029;
+	shl.b32 	%r1029, %r1101, 9;
+	or.b32  	%r1102, %r1028, %r1029;
 
 $L__BB0_82:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd204, %r1097;
-	add.s64 	%rd206, %rd193, %rd204;
-	ld.shared.v4.f32 	{%f178, %f179, %f180, %f181}, [%rd206];
+	cvt.u64.u32 	%rd216, %r1102;
+	add.s64 	%rd218, %rd205, %rd216;
+	ld.shared.v4.f32 	{%f178, %f179, %f180, %f181}, [%rd218];
 	add.f32 	%f248, %f248, %f178;
 	add.f32 	%f249, %f249, %f179;
 	add.f32 	%f250, %f250, %f180;
 	add.f32 	%f251, %f251, %f181;
-	add.s32 	%r1097, %r1097, 512;
-	add.s32 	%r1098, %r1098, -1;
-	setp.ne.s32 	%p84, %r1098, 0;
+	add.s32 	%r1102, %r1102, 512;
+	add.s32 	%r1103, %r1103, -1;
+	setp.ne.s32 	%p84, %r1103, 0;
 	@%p84 bra 	$L__BB0_82;
 
 $L__BB0_83:
-	ld.param.u64 	%rd221, [product8_param_0+80];
+	ld.param.u64 	%rd233, [product8_param_0+80];
 	shl.b32 	%r1031, %r4, 1;
 	and.b32  	%r1032, %r1031, 6;
-	add.s32 	%r132, %r1070, %r1032;
-	setp.ge.s32 	%p85, %r132, %r1071;
+	add.s32 	%r132, %r1075, %r1032;
+	setp.ge.s32 	%p85, %r132, %r1076;
 	setp.lt.s32 	%p86, %r34, 1;
 	or.pred  	%p87, %p85, %p86;
-	cvta.to.global.u64 	%rd207, %rd221;
-	mul.wide.s32 	%rd208, %r132, 8;
-	add.s64 	%rd33, %rd207, %rd208;
+	cvta.to.global.u64 	%rd219, %rd233;
+	mul.wide.s32 	%rd220, %r132, 8;
+	add.s64 	%rd33, %rd219, %rd220;
 	@%p87 bra 	$L__BB0_91;
 
-	ld.param.u64 	%rd222, [product8_param_0+72];
+	ld.param.u64 	%rd234, [product8_param_0+72];
 	ld.param.u32 	%r1052, [product8_param_0+88];
-	setp.ne.s64 	%p88, %rd222, 0;
+	setp.ne.s64 	%p88, %rd234, 0;
 	setp.eq.s32 	%p89, %r1052, 2;
 	and.pred  	%p90, %p88, %p89;
 	@%p90 bra 	$L__BB0_86;
 	bra.uni 	$L__BB0_85;
 
 $L__BB0_86:
-	ld.global.v2.u32 	{%r1099, %r1034}, [%rd33];
+	ld.global.v2.u32 	{%r1104, %r1034}, [%rd33];
 	mov.b32 	%f252, %r1034;
 	bra.uni 	$L__BB0_87;
 
 $L__BB0_85:
 	mov.f32 	%f252, 0f3F800000;
-	mov.u32 	%r1099, %r132;
+	mov.u32 	%r1104, %r132;
 
 $L__BB0_87:
 	setp.eq.s32 	%p103, %r158, 0;
 	mov.u32 	%r1053, %ctaid.z;
-	mad.lo.s32 	%r1037, %r156, %r1053, %r1099;
+	mad.lo.s32 	%r1037, %r156, %r1053, %r1104;
 	mad.lo.s32 	%r136, %r1037, %r157, %r33;
 	@%p103 bra 	$L__BB0_89;
 
@@ -1173,41 +1189,41 @@ $L__BB0_87:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f188;
 	// end inline asm
-	mul.wide.u32 	%rd209, %r136, 2;
-	add.s64 	%rd210, %rd1, %rd209;
-	st.global.u16 	[%rd210], %rs13;
+	mul.wide.u32 	%rd221, %r136, 2;
+	add.s64 	%rd222, %rd1, %rd221;
+	st.global.u16 	[%rd222], %rs13;
 	bra.uni 	$L__BB0_91;
 
 $L__BB0_89:
 	mul.f32 	%f195, %f248, %f252;
-	mul.wide.u32 	%rd211, %r136, 4;
-	add.s64 	%rd212, %rd1, %rd211;
-	st.global.f32 	[%rd212], %f195;
+	mul.wide.u32 	%rd223, %r136, 4;
+	add.s64 	%rd224, %rd1, %rd223;
+	st.global.f32 	[%rd224], %f195;
 	setp.lt.s32 	%p93, %r34, 9;
 	@%p93 bra 	$L__BB0_91;
 
 	add.s32 	%r1038, %r136, 8;
-	mul.wide.u32 	%rd213, %r1038, 4;
-	add.s64 	%rd214, %rd1, %rd213;
+	mul.wide.u32 	%rd225, %r1038, 4;
+	add.s64 	%rd226, %rd1, %rd225;
 	mul.f32 	%f196, %f250, %f252;
-	st.global.f32 	[%rd214], %f196;
+	st.global.f32 	[%rd226], %f196;
 
 $L__BB0_91:
-	add.s32 	%r1100, %r132, 1;
-	setp.ge.s32 	%p95, %r1100, %r1071;
+	add.s32 	%r1105, %r132, 1;
+	setp.ge.s32 	%p95, %r1105, %r1076;
 	or.pred  	%p96, %p95, %p86;
 	@%p96 bra 	$L__BB0_99;
 
-	ld.param.u64 	%rd223, [product8_param_0+72];
+	ld.param.u64 	%rd235, [product8_param_0+72];
 	ld.param.u32 	%r1054, [product8_param_0+88];
-	setp.ne.s64 	%p97, %rd223, 0;
+	setp.ne.s64 	%p97, %rd235, 0;
 	setp.eq.s32 	%p98, %r1054, 2;
 	and.pred  	%p99, %p97, %p98;
 	@%p99 bra 	$L__BB0_94;
 	bra.uni 	$L__BB0_93;
 
 $L__BB0_94:
-	ld.global.v2.u32 	{%r1100, %r1040}, [%rd33+8];
+	ld.global.v2.u32 	{%r1105, %r1040}, [%rd33+8];
 	mov.b32 	%f253, %r1040;
 	bra.uni 	$L__BB0_95;
 
@@ -1217,7 +1233,7 @@ $L__BB0_93:
 $L__BB0_95:
 	setp.eq.s32 	%p104, %r158, 0;
 	mov.u32 	%r1055, %ctaid.z;
-	mad.lo.s32 	%r1043, %r156, %r1055, %r1100;
+	mad.lo.s32 	%r1043, %r156, %r1055, %r1105;
 	mad.lo.s32 	%r141, %r1043, %r157, %r33;
 	@%p104 bra 	$L__BB0_97;
 
@@ -1236,24 +1252,24 @@ $L__BB0_95:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f199;
 	// end inline asm
-	mul.wide.u32 	%rd215, %r141, 2;
-	add.s64 	%rd216, %rd1, %rd215;
-	st.global.u16 	[%rd216], %rs14;
+	mul.wide.u32 	%rd227, %r141, 2;
+	add.s64 	%rd228, %rd1, %rd227;
+	st.global.u16 	[%rd228], %rs14;
 	bra.uni 	$L__BB0_99;
 
 $L__BB0_97:
 	mul.f32 	%f206, %f249, %f253;
-	mul.wide.u32 	%rd217, %r141, 4;
-	add.s64 	%rd218, %rd1, %rd217;
-	st.global.f32 	[%rd218], %f206;
+	mul.wide.u32 	%rd229, %r141, 4;
+	add.s64 	%rd230, %rd1, %rd229;
+	st.global.f32 	[%rd230], %f206;
 	setp.lt.s32 	%p102, %r34, 9;
 	@%p102 bra 	$L__BB0_99;
 
 	add.s32 	%r1044, %r141, 8;
-	mul.wide.u32 	%rd219, %r1044, 4;
-	add.s64 	%rd220, %rd1, %rd219;
+	mul.wide.u32 	%rd231, %r1044, 4;
+	add.s64 	%rd232, %rd1, %rd231;
 	mul.f32 	%f207, %f251, %f253;
-	st.global.f32 	[%rd220], %f207;
+	st.global.f32 	[%rd232], %f207;
 
 $L__BB0_99:
 	ret;

@@ -20,7 +20,7 @@ const sm_80: string = `.version 8.0
 	.reg .b16 	%rs<15>;
 	.reg .f32 	%f<318>;
 	.reg .b32 	%r<1213>;
-	.reg .b64 	%rd<256>;
+	.reg .b64 	%rd<282>;
 
 
 	ld.param.v2.u32 	{%r1187, %r153}, [product8_param_0+24];
@@ -32,8 +32,8 @@ const sm_80: string = `.version 8.0
 	ld.param.u64 	%rd37, [product8_param_0+56];
 	ld.param.u64 	%rd36, [product8_param_0+40];
 	ld.param.u64 	%rd35, [product8_param_0+16];
-	ld.param.u64 	%rd252, [product8_param_0+8];
-	ld.param.u64 	%rd254, [product8_param_0];
+	ld.param.u64 	%rd278, [product8_param_0+8];
+	ld.param.u64 	%rd280, [product8_param_0];
 	cvta.to.global.u64 	%rd1, %rd37;
 	cvta.to.global.u64 	%rd5, %rd38;
 	setp.eq.s64 	%p3, %rd38, 0;
@@ -79,13 +79,13 @@ $L__BB0_5:
 	mul.wide.s32 	%rd46, %r163, 8;
 	add.s64 	%rd47, %rd45, %rd46;
 	ld.volatile.global.u64 	%rd48, [%rd47];
-	cvta.global.u64 	%rd254, %rd48;
+	cvta.global.u64 	%rd280, %rd48;
 	add.s32 	%r164, %r151, 1;
 	min.s32 	%r165, %r164, 2;
 	mul.wide.s32 	%rd49, %r165, 8;
 	add.s64 	%rd50, %rd45, %rd49;
 	ld.volatile.global.u64 	%rd51, [%rd50];
-	cvta.global.u64 	%rd252, %rd51;
+	cvta.global.u64 	%rd278, %rd51;
 
 $L__BB0_7:
 	setp.eq.s32 	%p8, %r153, 0;
@@ -102,7 +102,7 @@ $L__BB0_7:
 	selp.b32 	%r169, 0, %r168, %p11;
 	sub.s32 	%r1188, %r1188, %r169;
 	selp.b32 	%r1186, 0, %r1187, %p11;
-	selp.b64 	%rd254, %rd254, %rd252, %p11;
+	selp.b64 	%rd280, %rd280, %rd278, %p11;
 	mov.u32 	%r1187, %r17;
 
 $L__BB0_9:
@@ -123,7 +123,7 @@ $L__BB0_9:
 	sub.s32 	%r1188, %r1188, %r24;
 	add.s32 	%r1189, %r1186, %r1187;
 	mov.u32 	%r1187, %r154;
-	mov.u64 	%rd254, %rd35;
+	mov.u64 	%rd280, %rd35;
 
 $L__BB0_13:
 	setp.eq.s32 	%p17, %r159, 0;
@@ -139,7 +139,7 @@ $L__BB0_13:
 	mul.wide.u32 	%rd17, %r177, %r32;
 	@%p17 bra 	$L__BB0_15;
 
-	add.s64 	%rd255, %rd252, %rd17;
+	add.s64 	%rd281, %rd278, %rd17;
 	bra.uni 	$L__BB0_16;
 
 $L__BB0_15:
@@ -147,10 +147,10 @@ $L__BB0_15:
 	min.s32 	%r180, %r178, %r176;
 	cvt.u64.u32 	%rd52, %r180;
 	mul.lo.s64 	%rd53, %rd52, %rd16;
-	add.s64 	%rd255, %rd254, %rd53;
+	add.s64 	%rd281, %rd280, %rd53;
 
 $L__BB0_16:
-	add.s64 	%rd21, %rd254, %rd17;
+	add.s64 	%rd21, %rd280, %rd17;
 	add.s32 	%r33, %r31, %r1189;
 	sub.s32 	%r34, %r1187, %r31;
 	sub.s32 	%r181, %r1183, %r1182;
@@ -180,7 +180,10 @@ $L__BB0_18:
 	shl.b32 	%r40, %r1200, 8;
 	sub.s32 	%r41, %r188, %r40;
 	shr.u32 	%r1190, %r4, 5;
-	mov.u64 	%rd57, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd56;
+	// end inline asm
+	mov.u64 	%rd59, shared;
 	min.s32 	%r52, %r39, %r41;
 
 $L__BB0_19:
@@ -191,7 +194,7 @@ $L__BB0_19:
 	add.s32 	%r198, %r197, 16;
 	setp.gt.s32 	%p22, %r198, %r52;
 	setp.lt.u32 	%p23, %r1190, 8;
-	selp.b64 	%rd54, %rd21, %rd255, %p23;
+	selp.b64 	%rd54, %rd21, %rd281, %p23;
 	shl.b32 	%r208, %r1190, 2;
 	and.b32  	%r209, %r208, 28;
 	// begin inline asm
@@ -209,15 +212,15 @@ $L__BB0_19:
 	cvta.to.global.u64 	%rd22, %rd55;
 	@%p22 bra 	$L__BB0_21;
 
-	cvt.u32.u64 	%r214, %rd57;
+	cvt.u32.u64 	%r214, %rd59;
 	mad.lo.s32 	%r215, %r1190, %r44, %r214;
 	add.s32 	%r213, %r215, %r197;
-	cvt.u64.u32 	%rd58, %r197;
-	cvt.s64.s32 	%rd59, %r40;
-	add.s64 	%rd60, %rd58, %rd59;
-	add.s64 	%rd56, %rd22, %rd60;
+	cvt.u64.u32 	%rd60, %r197;
+	cvt.s64.s32 	%rd61, %r40;
+	add.s64 	%rd62, %rd60, %rd61;
+	add.s64 	%rd57, %rd22, %rd62;
 	// begin inline asm
-	cp.async.cg.shared.global [%r213], [%rd56], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r213], [%rd57], 16, %rd56;
 	// end inline asm
 
 $L__BB0_21:
@@ -225,16 +228,16 @@ $L__BB0_21:
 	setp.gt.s32 	%p26, %r223, %r52;
 	@%p26 bra 	$L__BB0_23;
 
-	cvt.u32.u64 	%r234, %rd57;
+	cvt.u32.u64 	%r234, %rd59;
 	mad.lo.s32 	%r235, %r1190, %r44, %r234;
 	or.b32  	%r239, %r197, 512;
 	add.s32 	%r233, %r235, %r239;
-	cvt.u64.u32 	%rd63, %r239;
-	cvt.s64.s32 	%rd64, %r40;
-	add.s64 	%rd65, %rd63, %rd64;
-	add.s64 	%rd61, %rd22, %rd65;
+	cvt.u64.u32 	%rd67, %r239;
+	cvt.s64.s32 	%rd68, %r40;
+	add.s64 	%rd69, %rd67, %rd68;
+	add.s64 	%rd64, %rd22, %rd69;
 	// begin inline asm
-	cp.async.cg.shared.global [%r233], [%rd61], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r233], [%rd64], 16, %rd56;
 	// end inline asm
 
 $L__BB0_23:
@@ -242,16 +245,16 @@ $L__BB0_23:
 	setp.gt.s32 	%p27, %r244, %r52;
 	@%p27 bra 	$L__BB0_25;
 
-	cvt.u32.u64 	%r255, %rd57;
+	cvt.u32.u64 	%r255, %rd59;
 	mad.lo.s32 	%r256, %r1190, %r44, %r255;
 	or.b32  	%r260, %r197, 1024;
 	add.s32 	%r254, %r256, %r260;
-	cvt.u64.u32 	%rd68, %r260;
-	cvt.s64.s32 	%rd69, %r40;
-	add.s64 	%rd70, %rd68, %rd69;
-	add.s64 	%rd66, %rd22, %rd70;
+	cvt.u64.u32 	%rd74, %r260;
+	cvt.s64.s32 	%rd75, %r40;
+	add.s64 	%rd76, %rd74, %rd75;
+	add.s64 	%rd71, %rd22, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r254], [%rd66], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r254], [%rd71], 16, %rd56;
 	// end inline asm
 
 $L__BB0_25:
@@ -259,16 +262,16 @@ $L__BB0_25:
 	setp.gt.s32 	%p28, %r265, %r52;
 	@%p28 bra 	$L__BB0_27;
 
-	cvt.u32.u64 	%r276, %rd57;
+	cvt.u32.u64 	%r276, %rd59;
 	mad.lo.s32 	%r277, %r1190, %r44, %r276;
 	or.b32  	%r281, %r197, 1536;
 	add.s32 	%r275, %r277, %r281;
-	cvt.u64.u32 	%rd73, %r281;
-	cvt.s64.s32 	%rd74, %r40;
-	add.s64 	%rd75, %rd73, %rd74;
-	add.s64 	%rd71, %rd22, %rd75;
+	cvt.u64.u32 	%rd81, %r281;
+	cvt.s64.s32 	%rd82, %r40;
+	add.s64 	%rd83, %rd81, %rd82;
+	add.s64 	%rd78, %rd22, %rd83;
 	// begin inline asm
-	cp.async.cg.shared.global [%r275], [%rd71], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r275], [%rd78], 16, %rd56;
 	// end inline asm
 
 $L__BB0_27:
@@ -293,18 +296,18 @@ $L__BB0_27:
 	@%p30 bra 	$L__BB0_32;
 
 	setp.eq.s32 	%p31, %r321, 1;
-	cvt.u32.u64 	%r349, %rd57;
+	cvt.u32.u64 	%r349, %rd59;
 	mad.lo.s32 	%r350, %r1190, %r44, %r349;
 	add.s32 	%r351, %r292, %r197;
 	add.s32 	%r322, %r350, %r351;
-	cvt.s64.s32 	%rd78, %r351;
-	cvt.s64.s32 	%rd79, %r40;
-	add.s64 	%rd80, %rd78, %rd79;
-	add.s64 	%rd76, %rd22, %rd80;
+	cvt.s64.s32 	%rd86, %r351;
+	cvt.s64.s32 	%rd87, %r40;
+	add.s64 	%rd88, %rd86, %rd87;
+	add.s64 	%rd84, %rd22, %rd88;
 	sub.s32 	%r352, %r52, %r351;
 	max.s32 	%r323, %r352, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r322], [%rd76], 16, %r323;
+	cp.async.cg.shared.global [%r322], [%rd84], 16, %r323;
 	// end inline asm
 	add.s32 	%r1191, %r351, 512;
 	@%p31 bra 	$L__BB0_32;
@@ -319,26 +322,26 @@ $L__BB0_27:
 	setp.eq.s32 	%p32, %r379, 2;
 	add.s32 	%r383, %r351, 512;
 	add.s32 	%r353, %r350, %r383;
-	cvt.s64.s32 	%rd83, %r383;
-	add.s64 	%rd85, %rd83, %rd79;
-	add.s64 	%rd81, %rd22, %rd85;
+	cvt.s64.s32 	%rd91, %r383;
+	add.s64 	%rd93, %rd91, %rd87;
+	add.s64 	%rd89, %rd22, %rd93;
 	sub.s32 	%r384, %r52, %r383;
 	max.s32 	%r354, %r384, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r353], [%rd81], 16, %r354;
+	cp.async.cg.shared.global [%r353], [%rd89], 16, %r354;
 	// end inline asm
 	add.s32 	%r1191, %r351, 1024;
 	@%p32 bra 	$L__BB0_32;
 
 	add.s32 	%r403, %r351, 1024;
 	add.s32 	%r385, %r350, %r403;
-	cvt.s64.s32 	%rd88, %r403;
-	add.s64 	%rd90, %rd88, %rd79;
-	add.s64 	%rd86, %rd22, %rd90;
+	cvt.s64.s32 	%rd96, %r403;
+	add.s64 	%rd98, %rd96, %rd87;
+	add.s64 	%rd94, %rd22, %rd98;
 	sub.s32 	%r404, %r52, %r403;
 	max.s32 	%r386, %r404, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r385], [%rd86], 16, %r386;
+	cp.async.cg.shared.global [%r385], [%rd94], 16, %r386;
 	// end inline asm
 	add.s32 	%r1191, %r351, 1536;
 
@@ -347,48 +350,48 @@ $L__BB0_32:
 	@%p33 bra 	$L__BB0_35;
 
 	cvt.s64.s32 	%rd23, %r40;
-	cvt.u32.u64 	%r427, %rd57;
+	cvt.u32.u64 	%r427, %rd59;
 	mad.lo.s32 	%r50, %r1190, %r44, %r427;
 
 $L__BB0_34:
-	cvt.s64.s32 	%rd96, %r1191;
-	add.s64 	%rd97, %rd96, %rd23;
+	cvt.s64.s32 	%rd104, %r1191;
+	add.s64 	%rd105, %rd104, %rd23;
 	sub.s32 	%r436, %r52, %r1191;
 	max.s32 	%r429, %r436, 0;
-	add.s64 	%rd92, %rd22, %rd97;
+	add.s64 	%rd100, %rd22, %rd105;
 	add.s32 	%r428, %r50, %r1191;
 	// begin inline asm
-	cp.async.cg.shared.global [%r428], [%rd92], 16, %r429;
+	cp.async.cg.shared.global [%r428], [%rd100], 16, %r429;
 	// end inline asm
 	add.s32 	%r437, %r1191, 512;
-	cvt.s64.s32 	%rd98, %r437;
-	add.s64 	%rd99, %rd98, %rd23;
+	cvt.s64.s32 	%rd106, %r437;
+	add.s64 	%rd107, %rd106, %rd23;
 	sub.s32 	%r438, %r52, %r437;
 	max.s32 	%r431, %r438, 0;
 	add.s32 	%r430, %r50, %r437;
-	add.s64 	%rd93, %rd22, %rd99;
+	add.s64 	%rd101, %rd22, %rd107;
 	// begin inline asm
-	cp.async.cg.shared.global [%r430], [%rd93], 16, %r431;
+	cp.async.cg.shared.global [%r430], [%rd101], 16, %r431;
 	// end inline asm
 	add.s32 	%r439, %r1191, 1024;
-	cvt.s64.s32 	%rd100, %r439;
-	add.s64 	%rd101, %rd100, %rd23;
+	cvt.s64.s32 	%rd108, %r439;
+	add.s64 	%rd109, %rd108, %rd23;
 	sub.s32 	%r440, %r52, %r439;
 	max.s32 	%r433, %r440, 0;
 	add.s32 	%r432, %r50, %r439;
-	add.s64 	%rd94, %rd22, %rd101;
+	add.s64 	%rd102, %rd22, %rd109;
 	// begin inline asm
-	cp.async.cg.shared.global [%r432], [%rd94], 16, %r433;
+	cp.async.cg.shared.global [%r432], [%rd102], 16, %r433;
 	// end inline asm
 	add.s32 	%r441, %r1191, 1536;
-	cvt.s64.s32 	%rd102, %r441;
-	add.s64 	%rd103, %rd102, %rd23;
+	cvt.s64.s32 	%rd110, %r441;
+	add.s64 	%rd111, %rd110, %rd23;
 	sub.s32 	%r442, %r52, %r441;
 	max.s32 	%r435, %r442, 0;
 	add.s32 	%r434, %r50, %r441;
-	add.s64 	%rd95, %rd22, %rd103;
+	add.s64 	%rd103, %rd22, %rd111;
 	// begin inline asm
-	cp.async.cg.shared.global [%r434], [%rd95], 16, %r435;
+	cp.async.cg.shared.global [%r434], [%rd103], 16, %r435;
 	// end inline asm
 	add.s32 	%r1191, %r1191, 2048;
 	setp.lt.s32 	%p34, %r1191, %r39;
@@ -418,8 +421,8 @@ $L__BB0_36:
 	cvta.to.global.u64 	%rd25, %rd36;
 	shl.b32 	%r457, %r160, 7;
 	and.b32  	%r458, %r457, -4096;
-	mov.u64 	%rd104, shared;
-	cvt.u32.u64 	%r459, %rd104;
+	mov.u64 	%rd112, shared;
+	cvt.u32.u64 	%r459, %rd112;
 	add.s32 	%r460, %r458, %r459;
 	add.s32 	%r461, %r460, %r455;
 	add.s32 	%r1193, %r461, 512;
@@ -430,10 +433,10 @@ $L__BB0_38:
 	.pragma "nounroll";
 	add.s32 	%r463, %r1194, %r1182;
 	mad.lo.s32 	%r464, %r463, %r156, %r58;
-	mul.wide.u32 	%rd106, %r464, 2;
-	add.s64 	%rd105, %rd25, %rd106;
+	mul.wide.u32 	%rd114, %r464, 2;
+	add.s64 	%rd113, %rd25, %rd114;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1193], [%rd105], 16;
+	cp.async.ca.shared.global [%r1193], [%rd113], 16;
 	// end inline asm
 	add.s32 	%r1193, %r1193, %r60;
 	add.s32 	%r1194, %r1194, 1;
@@ -458,7 +461,10 @@ $L__BB0_40:
 	shl.b32 	%r68, %r65, 8;
 	sub.s32 	%r69, %r468, %r68;
 	shr.u32 	%r1195, %r4, 5;
-	mov.u64 	%rd110, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd117;
+	// end inline asm
+	mov.u64 	%rd120, shared;
 	min.s32 	%r81, %r67, %r69;
 
 $L__BB0_41:
@@ -469,17 +475,17 @@ $L__BB0_41:
 	add.s32 	%r481, %r480, 16;
 	setp.gt.s32 	%p43, %r481, %r81;
 	setp.lt.u32 	%p44, %r1195, 8;
-	selp.b64 	%rd107, %rd21, %rd255, %p44;
+	selp.b64 	%rd115, %rd21, %rd281, %p44;
 	shl.b32 	%r492, %r1195, 2;
 	and.b32  	%r493, %r492, 28;
 	// begin inline asm
-	mov.b64 {%r473,%r474}, %rd107;
+	mov.b64 {%r473,%r474}, %rd115;
 	// end inline asm
 	mov.u32 	%r494, -1;
 	shfl.sync.idx.b32 	%r476|%p45, %r474, %r493, %r478, %r494;
 	shfl.sync.idx.b32 	%r475|%p46, %r473, %r493, %r478, %r494;
 	// begin inline asm
-	mov.b64 %rd108, {%r475,%r476};
+	mov.b64 %rd116, {%r475,%r476};
 	// end inline asm
 	shl.b32 	%r495, %r160, 3;
 	and.b32  	%r496, %r495, 2147483392;
@@ -488,19 +494,19 @@ $L__BB0_41:
 	shl.b32 	%r500, %r5, 12;
 	or.b32  	%r501, %r500, 512;
 	mad.lo.s32 	%r73, %r181, %r498, %r501;
-	cvta.to.global.u64 	%rd26, %rd108;
+	cvta.to.global.u64 	%rd26, %rd116;
 	@%p43 bra 	$L__BB0_43;
 
 	mad.lo.s32 	%r503, %r1195, %r72, %r73;
-	cvt.u32.u64 	%r504, %rd110;
+	cvt.u32.u64 	%r504, %rd120;
 	add.s32 	%r505, %r503, %r504;
 	add.s32 	%r502, %r505, %r480;
-	cvt.u64.u32 	%rd111, %r480;
-	cvt.s64.s32 	%rd112, %r68;
-	add.s64 	%rd113, %rd111, %rd112;
-	add.s64 	%rd109, %rd26, %rd113;
+	cvt.u64.u32 	%rd121, %r480;
+	cvt.s64.s32 	%rd122, %r68;
+	add.s64 	%rd123, %rd121, %rd122;
+	add.s64 	%rd118, %rd26, %rd123;
 	// begin inline asm
-	cp.async.cg.shared.global [%r502], [%rd109], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r502], [%rd118], 16, %rd117;
 	// end inline asm
 
 $L__BB0_43:
@@ -509,16 +515,16 @@ $L__BB0_43:
 	@%p47 bra 	$L__BB0_45;
 
 	mad.lo.s32 	%r528, %r1195, %r72, %r73;
-	cvt.u32.u64 	%r529, %rd110;
+	cvt.u32.u64 	%r529, %rd120;
 	add.s32 	%r530, %r528, %r529;
 	or.b32  	%r534, %r480, 512;
 	add.s32 	%r527, %r530, %r534;
-	cvt.u64.u32 	%rd116, %r534;
-	cvt.s64.s32 	%rd117, %r68;
-	add.s64 	%rd118, %rd116, %rd117;
-	add.s64 	%rd114, %rd26, %rd118;
+	cvt.u64.u32 	%rd128, %r534;
+	cvt.s64.s32 	%rd129, %r68;
+	add.s64 	%rd130, %rd128, %rd129;
+	add.s64 	%rd125, %rd26, %rd130;
 	// begin inline asm
-	cp.async.cg.shared.global [%r527], [%rd114], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r527], [%rd125], 16, %rd117;
 	// end inline asm
 
 $L__BB0_45:
@@ -527,16 +533,16 @@ $L__BB0_45:
 	@%p48 bra 	$L__BB0_47;
 
 	mad.lo.s32 	%r554, %r1195, %r72, %r73;
-	cvt.u32.u64 	%r555, %rd110;
+	cvt.u32.u64 	%r555, %rd120;
 	add.s32 	%r556, %r554, %r555;
 	or.b32  	%r560, %r480, 1024;
 	add.s32 	%r553, %r556, %r560;
-	cvt.u64.u32 	%rd121, %r560;
-	cvt.s64.s32 	%rd122, %r68;
-	add.s64 	%rd123, %rd121, %rd122;
-	add.s64 	%rd119, %rd26, %rd123;
+	cvt.u64.u32 	%rd135, %r560;
+	cvt.s64.s32 	%rd136, %r68;
+	add.s64 	%rd137, %rd135, %rd136;
+	add.s64 	%rd132, %rd26, %rd137;
 	// begin inline asm
-	cp.async.cg.shared.global [%r553], [%rd119], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r553], [%rd132], 16, %rd117;
 	// end inline asm
 
 $L__BB0_47:
@@ -545,16 +551,16 @@ $L__BB0_47:
 	@%p49 bra 	$L__BB0_49;
 
 	mad.lo.s32 	%r580, %r1195, %r72, %r73;
-	cvt.u32.u64 	%r581, %rd110;
+	cvt.u32.u64 	%r581, %rd120;
 	add.s32 	%r582, %r580, %r581;
 	or.b32  	%r586, %r480, 1536;
 	add.s32 	%r579, %r582, %r586;
-	cvt.u64.u32 	%rd126, %r586;
-	cvt.s64.s32 	%rd127, %r68;
-	add.s64 	%rd128, %rd126, %rd127;
-	add.s64 	%rd124, %rd26, %rd128;
+	cvt.u64.u32 	%rd142, %r586;
+	cvt.s64.s32 	%rd143, %r68;
+	add.s64 	%rd144, %rd142, %rd143;
+	add.s64 	%rd139, %rd26, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r579], [%rd124], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r579], [%rd139], 16, %rd117;
 	// end inline asm
 
 $L__BB0_49:
@@ -580,18 +586,18 @@ $L__BB0_49:
 
 	setp.eq.s32 	%p52, %r631, 1;
 	mad.lo.s32 	%r660, %r1195, %r72, %r73;
-	cvt.u32.u64 	%r661, %rd110;
+	cvt.u32.u64 	%r661, %rd120;
 	add.s32 	%r662, %r660, %r661;
 	add.s32 	%r663, %r601, %r480;
 	add.s32 	%r632, %r662, %r663;
-	cvt.s64.s32 	%rd131, %r663;
-	cvt.s64.s32 	%rd132, %r68;
-	add.s64 	%rd133, %rd131, %rd132;
-	add.s64 	%rd129, %rd26, %rd133;
+	cvt.s64.s32 	%rd147, %r663;
+	cvt.s64.s32 	%rd148, %r68;
+	add.s64 	%rd149, %rd147, %rd148;
+	add.s64 	%rd145, %rd26, %rd149;
 	sub.s32 	%r664, %r81, %r663;
 	max.s32 	%r633, %r664, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r632], [%rd129], 16, %r633;
+	cp.async.cg.shared.global [%r632], [%rd145], 16, %r633;
 	// end inline asm
 	add.s32 	%r1196, %r663, 512;
 	@%p52 bra 	$L__BB0_54;
@@ -606,26 +612,26 @@ $L__BB0_49:
 	setp.eq.s32 	%p53, %r692, 2;
 	add.s32 	%r697, %r663, 512;
 	add.s32 	%r665, %r662, %r697;
-	cvt.s64.s32 	%rd136, %r697;
-	add.s64 	%rd138, %rd136, %rd132;
-	add.s64 	%rd134, %rd26, %rd138;
+	cvt.s64.s32 	%rd152, %r697;
+	add.s64 	%rd154, %rd152, %rd148;
+	add.s64 	%rd150, %rd26, %rd154;
 	sub.s32 	%r698, %r81, %r697;
 	max.s32 	%r666, %r698, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r665], [%rd134], 16, %r666;
+	cp.async.cg.shared.global [%r665], [%rd150], 16, %r666;
 	// end inline asm
 	add.s32 	%r1196, %r663, 1024;
 	@%p53 bra 	$L__BB0_54;
 
 	add.s32 	%r719, %r663, 1024;
 	add.s32 	%r699, %r662, %r719;
-	cvt.s64.s32 	%rd141, %r719;
-	add.s64 	%rd143, %rd141, %rd132;
-	add.s64 	%rd139, %rd26, %rd143;
+	cvt.s64.s32 	%rd157, %r719;
+	add.s64 	%rd159, %rd157, %rd148;
+	add.s64 	%rd155, %rd26, %rd159;
 	sub.s32 	%r720, %r81, %r719;
 	max.s32 	%r700, %r720, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r699], [%rd139], 16, %r700;
+	cp.async.cg.shared.global [%r699], [%rd155], 16, %r700;
 	// end inline asm
 	add.s32 	%r1196, %r663, 1536;
 
@@ -635,48 +641,48 @@ $L__BB0_54:
 	@%p54 bra 	$L__BB0_57;
 
 	cvt.s64.s32 	%rd27, %r68;
-	cvt.u32.u64 	%r744, %rd110;
+	cvt.u32.u64 	%r744, %rd120;
 	add.s32 	%r82, %r79, %r744;
 
 $L__BB0_56:
-	cvt.s64.s32 	%rd149, %r1196;
-	add.s64 	%rd150, %rd149, %rd27;
+	cvt.s64.s32 	%rd165, %r1196;
+	add.s64 	%rd166, %rd165, %rd27;
 	sub.s32 	%r753, %r81, %r1196;
 	max.s32 	%r746, %r753, 0;
-	add.s64 	%rd145, %rd26, %rd150;
+	add.s64 	%rd161, %rd26, %rd166;
 	add.s32 	%r745, %r82, %r1196;
 	// begin inline asm
-	cp.async.cg.shared.global [%r745], [%rd145], 16, %r746;
+	cp.async.cg.shared.global [%r745], [%rd161], 16, %r746;
 	// end inline asm
 	add.s32 	%r754, %r1196, 512;
-	cvt.s64.s32 	%rd151, %r754;
-	add.s64 	%rd152, %rd151, %rd27;
+	cvt.s64.s32 	%rd167, %r754;
+	add.s64 	%rd168, %rd167, %rd27;
 	sub.s32 	%r755, %r81, %r754;
 	max.s32 	%r748, %r755, 0;
 	add.s32 	%r747, %r82, %r754;
-	add.s64 	%rd146, %rd26, %rd152;
+	add.s64 	%rd162, %rd26, %rd168;
 	// begin inline asm
-	cp.async.cg.shared.global [%r747], [%rd146], 16, %r748;
+	cp.async.cg.shared.global [%r747], [%rd162], 16, %r748;
 	// end inline asm
 	add.s32 	%r756, %r1196, 1024;
-	cvt.s64.s32 	%rd153, %r756;
-	add.s64 	%rd154, %rd153, %rd27;
+	cvt.s64.s32 	%rd169, %r756;
+	add.s64 	%rd170, %rd169, %rd27;
 	sub.s32 	%r757, %r81, %r756;
 	max.s32 	%r750, %r757, 0;
 	add.s32 	%r749, %r82, %r756;
-	add.s64 	%rd147, %rd26, %rd154;
+	add.s64 	%rd163, %rd26, %rd170;
 	// begin inline asm
-	cp.async.cg.shared.global [%r749], [%rd147], 16, %r750;
+	cp.async.cg.shared.global [%r749], [%rd163], 16, %r750;
 	// end inline asm
 	add.s32 	%r758, %r1196, 1536;
-	cvt.s64.s32 	%rd155, %r758;
-	add.s64 	%rd156, %rd155, %rd27;
+	cvt.s64.s32 	%rd171, %r758;
+	add.s64 	%rd172, %rd171, %rd27;
 	sub.s32 	%r759, %r81, %r758;
 	max.s32 	%r752, %r759, 0;
 	add.s32 	%r751, %r82, %r758;
-	add.s64 	%rd148, %rd26, %rd156;
+	add.s64 	%rd164, %rd26, %rd172;
 	// begin inline asm
-	cp.async.cg.shared.global [%r751], [%rd148], 16, %r752;
+	cp.async.cg.shared.global [%r751], [%rd164], 16, %r752;
 	// end inline asm
 	add.s32 	%r1196, %r1196, 2048;
 	setp.lt.s32 	%p55, %r1196, %r67;
@@ -695,14 +701,15 @@ $L__BB0_58:
 	or.pred  	%p59, %p58, %p37;
 	@%p59 bra 	$L__BB0_61;
 
+	ld.param.u64 	%rd276, [product8_param_0+40];
 	shl.b32 	%r773, %r65, 6;
 	shl.b32 	%r775, %r4, 3;
 	add.s32 	%r87, %r773, %r775;
 	shl.b32 	%r776, %r4, 4;
-	cvta.to.global.u64 	%rd28, %rd36;
+	cvta.to.global.u64 	%rd28, %rd276;
 	or.b32  	%r88, %r37, 64;
-	mov.u64 	%rd157, shared;
-	cvt.u32.u64 	%r779, %rd157;
+	mov.u64 	%rd173, shared;
+	cvt.u32.u64 	%r779, %rd173;
 	mad.lo.s32 	%r780, %r181, %r88, %r779;
 	shl.b32 	%r781, %r5, 13;
 	add.s32 	%r782, %r780, %r781;
@@ -714,10 +721,10 @@ $L__BB0_60:
 	.pragma "nounroll";
 	add.s32 	%r785, %r1199, %r1182;
 	mad.lo.s32 	%r786, %r785, %r156, %r87;
-	mul.wide.u32 	%rd159, %r786, 2;
-	add.s64 	%rd158, %rd28, %rd159;
+	mul.wide.u32 	%rd175, %r786, 2;
+	add.s64 	%rd174, %rd28, %rd175;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1198], [%rd158], 16;
+	cp.async.ca.shared.global [%r1198], [%rd174], 16;
 	// end inline asm
 	add.s32 	%r1198, %r1198, %r88;
 	add.s32 	%r1199, %r1199, 1;
@@ -739,10 +746,14 @@ $L__BB0_61:
 	mov.f32 	%f287, %f280;
 	@%p61 bra 	$L__BB0_87;
 
-	cvta.to.global.u64 	%rd29, %rd36;
+	ld.param.u64 	%rd275, [product8_param_0+40];
+	cvta.to.global.u64 	%rd29, %rd275;
 	mov.u32 	%r1201, 0;
 	shr.u32 	%r789, %r4, 5;
-	mov.u64 	%rd161, shared;
+	mov.u64 	%rd177, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd192;
+	// end inline asm
 
 $L__BB0_63:
 	.pragma "nounroll";
@@ -781,16 +792,16 @@ $L__BB0_63:
 	shl.b32 	%r860, %r4, 5;
 	and.b32  	%r861, %r860, 96;
 	add.s32 	%r862, %r861, %r842;
-	cvt.u64.u32 	%rd160, %r862;
-	add.s64 	%rd162, %rd161, %rd160;
-	ld.shared.v4.f32 	{%f149, %f150, %f151, %f152}, [%rd162];
+	cvt.u64.u32 	%rd176, %r862;
+	add.s64 	%rd178, %rd177, %rd176;
+	ld.shared.v4.f32 	{%f149, %f150, %f151, %f152}, [%rd178];
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r791, %f150, %f149;
 	// end inline asm
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r792, %f152, %f151;
 	// end inline asm
-	ld.shared.v4.f32 	{%f153, %f154, %f155, %f156}, [%rd162+16];
+	ld.shared.v4.f32 	{%f153, %f154, %f155, %f156}, [%rd178+16];
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r793, %f154, %f153;
 	// end inline asm
@@ -798,25 +809,25 @@ $L__BB0_63:
 	cvt.rn.f16x2.f32 %r794, %f156, %f155;
 	// end inline asm
 	add.s32 	%r863, %r861, %r845;
-	cvt.u64.u32 	%rd163, %r863;
-	add.s64 	%rd164, %rd161, %rd163;
-	ld.shared.v4.f32 	{%f157, %f158, %f159, %f160}, [%rd164];
+	cvt.u64.u32 	%rd179, %r863;
+	add.s64 	%rd180, %rd177, %rd179;
+	ld.shared.v4.f32 	{%f157, %f158, %f159, %f160}, [%rd180];
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r795, %f158, %f157;
 	// end inline asm
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r796, %f160, %f159;
 	// end inline asm
-	ld.shared.v4.f32 	{%f161, %f162, %f163, %f164}, [%rd164+16];
+	ld.shared.v4.f32 	{%f161, %f162, %f163, %f164}, [%rd180+16];
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r797, %f162, %f161;
 	// end inline asm
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r798, %f164, %f163;
 	// end inline asm
-	cvt.u64.u32 	%rd165, %r859;
-	add.s64 	%rd166, %rd161, %rd165;
-	ld.shared.v4.u32 	{%r864, %r865, %r866, %r867}, [%rd166];
+	cvt.u64.u32 	%rd181, %r859;
+	add.s64 	%rd182, %rd177, %rd181;
+	ld.shared.v4.u32 	{%r864, %r865, %r866, %r867}, [%rd182];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f280,%f281,%f282,%f283}, {%r791,%r795,%r792,%r796}, {%r864,%r865}, {%f280,%f281,%f282,%f283};
 	// end inline asm
@@ -825,16 +836,16 @@ $L__BB0_63:
 	// end inline asm
 	or.b32  	%r868, %r861, 128;
 	add.s32 	%r869, %r868, %r842;
-	cvt.u64.u32 	%rd167, %r869;
-	add.s64 	%rd168, %rd161, %rd167;
-	ld.shared.v4.f32 	{%f165, %f166, %f167, %f168}, [%rd168];
+	cvt.u64.u32 	%rd183, %r869;
+	add.s64 	%rd184, %rd177, %rd183;
+	ld.shared.v4.f32 	{%f165, %f166, %f167, %f168}, [%rd184];
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r811, %f166, %f165;
 	// end inline asm
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r812, %f168, %f167;
 	// end inline asm
-	ld.shared.v4.f32 	{%f169, %f170, %f171, %f172}, [%rd168+16];
+	ld.shared.v4.f32 	{%f169, %f170, %f171, %f172}, [%rd184+16];
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r813, %f170, %f169;
 	// end inline asm
@@ -842,16 +853,16 @@ $L__BB0_63:
 	cvt.rn.f16x2.f32 %r814, %f172, %f171;
 	// end inline asm
 	add.s32 	%r870, %r868, %r845;
-	cvt.u64.u32 	%rd169, %r870;
-	add.s64 	%rd170, %rd161, %rd169;
-	ld.shared.v4.f32 	{%f173, %f174, %f175, %f176}, [%rd170];
+	cvt.u64.u32 	%rd185, %r870;
+	add.s64 	%rd186, %rd177, %rd185;
+	ld.shared.v4.f32 	{%f173, %f174, %f175, %f176}, [%rd186];
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r815, %f174, %f173;
 	// end inline asm
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r816, %f176, %f175;
 	// end inline asm
-	ld.shared.v4.f32 	{%f177, %f178, %f179, %f180}, [%rd170+16];
+	ld.shared.v4.f32 	{%f177, %f178, %f179, %f180}, [%rd186+16];
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r817, %f178, %f177;
 	// end inline asm
@@ -859,9 +870,9 @@ $L__BB0_63:
 	cvt.rn.f16x2.f32 %r818, %f180, %f179;
 	// end inline asm
 	add.s32 	%r871, %r859, 64;
-	cvt.u64.u32 	%rd171, %r871;
-	add.s64 	%rd172, %rd161, %rd171;
-	ld.shared.v4.u32 	{%r872, %r873, %r874, %r875}, [%rd172];
+	cvt.u64.u32 	%rd187, %r871;
+	add.s64 	%rd188, %rd177, %rd187;
+	ld.shared.v4.u32 	{%r872, %r873, %r874, %r875}, [%rd188];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f280,%f281,%f282,%f283}, {%r811,%r815,%r812,%r816}, {%r872,%r873}, {%f280,%f281,%f282,%f283};
 	// end inline asm
@@ -899,33 +910,33 @@ $L__BB0_67:
 	add.s32 	%r897, %r896, 16;
 	setp.gt.s32 	%p66, %r897, %r98;
 	setp.lt.u32 	%p67, %r1202, 8;
-	selp.b64 	%rd173, %rd21, %rd255, %p67;
+	selp.b64 	%rd189, %rd21, %rd281, %p67;
 	shl.b32 	%r898, %r1202, 2;
 	and.b32  	%r899, %r898, 28;
 	// begin inline asm
-	mov.b64 {%r889,%r890}, %rd173;
+	mov.b64 {%r889,%r890}, %rd189;
 	// end inline asm
 	mov.u32 	%r900, -1;
 	shfl.sync.idx.b32 	%r892|%p68, %r890, %r899, %r894, %r900;
 	shfl.sync.idx.b32 	%r891|%p69, %r889, %r899, %r894, %r900;
 	// begin inline asm
-	mov.b64 %rd174, {%r891,%r892};
+	mov.b64 %rd190, {%r891,%r892};
 	// end inline asm
 	shl.b32 	%r902, %r160, 3;
 	and.b32  	%r903, %r902, 2147483392;
 	or.b32  	%r904, %r903, 32;
 	mad.lo.s32 	%r905, %r1202, %r904, %r1201;
-	cvt.u32.u64 	%r906, %rd161;
+	cvt.u32.u64 	%r906, %rd177;
 	add.s32 	%r101, %r905, %r906;
-	cvta.to.global.u64 	%rd31, %rd174;
+	cvta.to.global.u64 	%rd31, %rd190;
 	@%p66 bra 	$L__BB0_69;
 
-	cvt.u64.u32 	%rd177, %r896;
+	cvt.u64.u32 	%rd195, %r896;
 	add.s32 	%r907, %r101, %r896;
-	add.s64 	%rd179, %rd177, %rd30;
-	add.s64 	%rd176, %rd31, %rd179;
+	add.s64 	%rd197, %rd195, %rd30;
+	add.s64 	%rd193, %rd31, %rd197;
 	// begin inline asm
-	cp.async.cg.shared.global [%r907], [%rd176], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r907], [%rd193], 16, %rd192;
 	// end inline asm
 
 $L__BB0_69:
@@ -934,12 +945,12 @@ $L__BB0_69:
 	@%p70 bra 	$L__BB0_71;
 
 	or.b32  	%r920, %r896, 512;
-	cvt.u64.u32 	%rd181, %r920;
+	cvt.u64.u32 	%rd201, %r920;
 	add.s32 	%r916, %r101, %r920;
-	add.s64 	%rd183, %rd181, %rd30;
-	add.s64 	%rd180, %rd31, %rd183;
+	add.s64 	%rd203, %rd201, %rd30;
+	add.s64 	%rd199, %rd31, %rd203;
 	// begin inline asm
-	cp.async.cg.shared.global [%r916], [%rd180], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r916], [%rd199], 16, %rd192;
 	// end inline asm
 
 $L__BB0_71:
@@ -948,12 +959,12 @@ $L__BB0_71:
 	@%p71 bra 	$L__BB0_73;
 
 	or.b32  	%r930, %r896, 1024;
-	cvt.u64.u32 	%rd185, %r930;
+	cvt.u64.u32 	%rd207, %r930;
 	add.s32 	%r926, %r101, %r930;
-	add.s64 	%rd187, %rd185, %rd30;
-	add.s64 	%rd184, %rd31, %rd187;
+	add.s64 	%rd209, %rd207, %rd30;
+	add.s64 	%rd205, %rd31, %rd209;
 	// begin inline asm
-	cp.async.cg.shared.global [%r926], [%rd184], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r926], [%rd205], 16, %rd192;
 	// end inline asm
 
 $L__BB0_73:
@@ -962,12 +973,12 @@ $L__BB0_73:
 	@%p72 bra 	$L__BB0_75;
 
 	or.b32  	%r940, %r896, 1536;
-	cvt.u64.u32 	%rd189, %r940;
+	cvt.u64.u32 	%rd213, %r940;
 	add.s32 	%r936, %r101, %r940;
-	add.s64 	%rd191, %rd189, %rd30;
-	add.s64 	%rd188, %rd31, %rd191;
+	add.s64 	%rd215, %rd213, %rd30;
+	add.s64 	%rd211, %rd31, %rd215;
 	// begin inline asm
-	cp.async.cg.shared.global [%r936], [%rd188], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r936], [%rd211], 16, %rd192;
 	// end inline asm
 
 $L__BB0_75:
@@ -1001,13 +1012,13 @@ $L__BB0_75:
 	setp.eq.s32 	%p75, %r978, 1;
 	add.s32 	%r1005, %r950, %r896;
 	add.s32 	%r979, %r101, %r1005;
-	cvt.s64.s32 	%rd193, %r1005;
-	add.s64 	%rd195, %rd193, %rd30;
-	add.s64 	%rd192, %rd31, %rd195;
+	cvt.s64.s32 	%rd217, %r1005;
+	add.s64 	%rd219, %rd217, %rd30;
+	add.s64 	%rd216, %rd31, %rd219;
 	sub.s32 	%r1006, %r98, %r1005;
 	max.s32 	%r980, %r1006, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r979], [%rd192], 16, %r980;
+	cp.async.cg.shared.global [%r979], [%rd216], 16, %r980;
 	// end inline asm
 	add.s32 	%r1203, %r1005, 512;
 	@%p75 bra 	$L__BB0_80;
@@ -1029,26 +1040,26 @@ $L__BB0_75:
 	setp.eq.s32 	%p76, %r1032, 2;
 	add.s32 	%r1034, %r1005, 512;
 	add.s32 	%r1007, %r101, %r1034;
-	cvt.s64.s32 	%rd197, %r1034;
-	add.s64 	%rd199, %rd197, %rd30;
-	add.s64 	%rd196, %rd31, %rd199;
+	cvt.s64.s32 	%rd221, %r1034;
+	add.s64 	%rd223, %rd221, %rd30;
+	add.s64 	%rd220, %rd31, %rd223;
 	sub.s32 	%r1035, %r98, %r1034;
 	max.s32 	%r1008, %r1035, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1007], [%rd196], 16, %r1008;
+	cp.async.cg.shared.global [%r1007], [%rd220], 16, %r1008;
 	// end inline asm
 	add.s32 	%r1203, %r1005, 1024;
 	@%p76 bra 	$L__BB0_80;
 
 	add.s32 	%r1051, %r1005, 1024;
 	add.s32 	%r1036, %r101, %r1051;
-	cvt.s64.s32 	%rd201, %r1051;
-	add.s64 	%rd203, %rd201, %rd30;
-	add.s64 	%rd200, %rd31, %rd203;
+	cvt.s64.s32 	%rd225, %r1051;
+	add.s64 	%rd227, %rd225, %rd30;
+	add.s64 	%rd224, %rd31, %rd227;
 	sub.s32 	%r1052, %r98, %r1051;
 	max.s32 	%r1037, %r1052, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1036], [%rd200], 16, %r1037;
+	cp.async.cg.shared.global [%r1036], [%rd224], 16, %r1037;
 	// end inline asm
 	add.s32 	%r1203, %r1005, 1536;
 
@@ -1062,44 +1073,44 @@ $L__BB0_81:
 	sub.s32 	%r1172, %r36, %r1173;
 	min.s32 	%r1171, %r1172, %r5;
 	shl.b32 	%r1170, %r1171, 8;
-	cvt.s64.s32 	%rd208, %r1203;
-	add.s64 	%rd209, %rd208, %rd30;
+	cvt.s64.s32 	%rd232, %r1203;
+	add.s64 	%rd233, %rd232, %rd30;
 	sub.s32 	%r1082, %r98, %r1203;
 	max.s32 	%r1075, %r1082, 0;
-	add.s64 	%rd204, %rd31, %rd209;
+	add.s64 	%rd228, %rd31, %rd233;
 	add.s32 	%r1074, %r101, %r1203;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1074], [%rd204], 16, %r1075;
+	cp.async.cg.shared.global [%r1074], [%rd228], 16, %r1075;
 	// end inline asm
 	add.s32 	%r1083, %r1203, 512;
-	cvt.s64.s32 	%rd210, %r1083;
-	add.s64 	%rd211, %rd210, %rd30;
+	cvt.s64.s32 	%rd234, %r1083;
+	add.s64 	%rd235, %rd234, %rd30;
 	sub.s32 	%r1084, %r98, %r1083;
 	max.s32 	%r1077, %r1084, 0;
 	add.s32 	%r1076, %r101, %r1083;
-	add.s64 	%rd205, %rd31, %rd211;
+	add.s64 	%rd229, %rd31, %rd235;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1076], [%rd205], 16, %r1077;
+	cp.async.cg.shared.global [%r1076], [%rd229], 16, %r1077;
 	// end inline asm
 	add.s32 	%r1085, %r1203, 1024;
-	cvt.s64.s32 	%rd212, %r1085;
-	add.s64 	%rd213, %rd212, %rd30;
+	cvt.s64.s32 	%rd236, %r1085;
+	add.s64 	%rd237, %rd236, %rd30;
 	sub.s32 	%r1086, %r98, %r1085;
 	max.s32 	%r1079, %r1086, 0;
 	add.s32 	%r1078, %r101, %r1085;
-	add.s64 	%rd206, %rd31, %rd213;
+	add.s64 	%rd230, %rd31, %rd237;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1078], [%rd206], 16, %r1079;
+	cp.async.cg.shared.global [%r1078], [%rd230], 16, %r1079;
 	// end inline asm
 	add.s32 	%r1087, %r1203, 1536;
-	cvt.s64.s32 	%rd214, %r1087;
-	add.s64 	%rd215, %rd214, %rd30;
+	cvt.s64.s32 	%rd238, %r1087;
+	add.s64 	%rd239, %rd238, %rd30;
 	sub.s32 	%r1088, %r98, %r1087;
 	max.s32 	%r1081, %r1088, 0;
 	add.s32 	%r1080, %r101, %r1087;
-	add.s64 	%rd207, %rd31, %rd215;
+	add.s64 	%rd231, %rd31, %rd239;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1080], [%rd207], 16, %r1081;
+	cp.async.cg.shared.global [%r1080], [%rd231], 16, %r1081;
 	// end inline asm
 	add.s32 	%r1203, %r1203, 2048;
 	setp.lt.s32 	%p78, %r1203, %r1170;
@@ -1124,7 +1135,7 @@ $L__BB0_83:
 	shl.b32 	%r1105, %r4, 3;
 	add.s32 	%r112, %r1103, %r1105;
 	shl.b32 	%r1106, %r4, 4;
-	cvt.u32.u64 	%r1107, %rd161;
+	cvt.u32.u64 	%r1107, %rd177;
 	add.s32 	%r1108, %r1106, %r1107;
 	shl.b32 	%r1109, %r160, 7;
 	and.b32  	%r1110, %r1109, -4096;
@@ -1139,10 +1150,10 @@ $L__BB0_85:
 	add.s32 	%r1115, %r1205, %r1182;
 	mad.lo.s32 	%r1116, %r1115, %r156, %r112;
 	mad.lo.s32 	%r1114, %r1205, %r114, %r113;
-	mul.wide.u32 	%rd218, %r1116, 2;
-	add.s64 	%rd217, %rd29, %rd218;
+	mul.wide.u32 	%rd242, %r1116, 2;
+	add.s64 	%rd241, %rd29, %rd242;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1114], [%rd217], 16;
+	cp.async.ca.shared.global [%r1114], [%rd241], 16;
 	// end inline asm
 	add.s32 	%r1205, %r1205, 1;
 	setp.lt.s32 	%p83, %r1205, %r181;
@@ -1164,14 +1175,14 @@ $L__BB0_86:
 $L__BB0_87:
 	and.b32  	%r119, %r4, 31;
 	shl.b32 	%r1123, %r4, 4;
-	cvt.u64.u32 	%rd219, %r1123;
-	mov.u64 	%rd220, shared;
-	add.s64 	%rd221, %rd220, %rd219;
+	cvt.u64.u32 	%rd243, %r1123;
+	mov.u64 	%rd244, shared;
+	add.s64 	%rd245, %rd244, %rd243;
 	add.f32 	%f181, %f283, %f287;
 	add.f32 	%f182, %f282, %f286;
 	add.f32 	%f183, %f281, %f285;
 	add.f32 	%f184, %f280, %f284;
-	st.shared.v4.f32 	[%rd221], {%f184, %f183, %f182, %f181};
+	st.shared.v4.f32 	[%rd245], {%f184, %f183, %f182, %f181};
 	bar.sync 	0;
 	shr.u32 	%r1124, %r4, 5;
 	setp.ne.s32 	%p85, %r1124, 0;
@@ -1201,33 +1212,33 @@ $L__BB0_91:
 	shl.b32 	%r1134, %r1208, 5;
 	or.b32  	%r1135, %r1134, %r119;
 	shl.b32 	%r1136, %r1135, 4;
-	cvt.u64.u32 	%rd222, %r1136;
-	add.s64 	%rd224, %rd220, %rd222;
-	ld.shared.v4.f32 	{%f198, %f199, %f200, %f201}, [%rd224];
+	cvt.u64.u32 	%rd246, %r1136;
+	add.s64 	%rd248, %rd244, %rd246;
+	ld.shared.v4.f32 	{%f198, %f199, %f200, %f201}, [%rd248];
 	add.f32 	%f206, %f312, %f198;
 	add.f32 	%f207, %f313, %f199;
 	add.f32 	%f208, %f314, %f200;
 	add.f32 	%f209, %f315, %f201;
 	add.s32 	%r1137, %r1136, 512;
-	cvt.u64.u32 	%rd225, %r1137;
-	add.s64 	%rd226, %rd220, %rd225;
-	ld.shared.v4.f32 	{%f210, %f211, %f212, %f213}, [%rd226];
+	cvt.u64.u32 	%rd249, %r1137;
+	add.s64 	%rd250, %rd244, %rd249;
+	ld.shared.v4.f32 	{%f210, %f211, %f212, %f213}, [%rd250];
 	add.f32 	%f218, %f206, %f210;
 	add.f32 	%f219, %f207, %f211;
 	add.f32 	%f220, %f208, %f212;
 	add.f32 	%f221, %f209, %f213;
 	add.s32 	%r1138, %r1136, 1024;
-	cvt.u64.u32 	%rd227, %r1138;
-	add.s64 	%rd228, %rd220, %rd227;
-	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd228];
+	cvt.u64.u32 	%rd251, %r1138;
+	add.s64 	%rd252, %rd244, %rd251;
+	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd252];
 	add.f32 	%f230, %f218, %f222;
 	add.f32 	%f231, %f219, %f223;
 	add.f32 	%f232, %f220, %f224;
 	add.f32 	%f233, %f221, %f225;
 	add.s32 	%r1139, %r1136, 1536;
-	cvt.u64.u32 	%rd229, %r1139;
-	add.s64 	%rd230, %rd220, %rd229;
-	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd230];
+	cvt.u64.u32 	%rd253, %r1139;
+	add.s64 	%rd254, %rd244, %rd253;
+	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd254];
 	add.f32 	%f312, %f230, %f234;
 	add.f32 	%f313, %f231, %f235;
 	add.f32 	%f314, %f232, %f236;
@@ -1247,9 +1258,9 @@ $L__BB0_92:
 
 $L__BB0_94:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd231, %r1209;
-	add.s64 	%rd233, %rd220, %rd231;
-	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd233];
+	cvt.u64.u32 	%rd255, %r1209;
+	add.s64 	%rd257, %rd244, %rd255;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd257];
 	add.f32 	%f312, %f312, %f242;
 	add.f32 	%f313, %f313, %f243;
 	add.f32 	%f314, %f314, %f244;
@@ -1260,21 +1271,21 @@ $L__BB0_94:
 	@%p90 bra 	$L__BB0_94;
 
 $L__BB0_95:
-	ld.param.u64 	%rd248, [product8_param_0+80];
+	ld.param.u64 	%rd272, [product8_param_0+80];
 	shl.b32 	%r1145, %r4, 1;
 	and.b32  	%r1146, %r1145, 6;
 	add.s32 	%r133, %r1182, %r1146;
 	setp.ge.s32 	%p91, %r133, %r1183;
 	setp.lt.s32 	%p92, %r34, 1;
 	or.pred  	%p93, %p91, %p92;
-	cvta.to.global.u64 	%rd234, %rd248;
-	mul.wide.s32 	%rd235, %r133, 8;
-	add.s64 	%rd32, %rd234, %rd235;
+	cvta.to.global.u64 	%rd258, %rd272;
+	mul.wide.s32 	%rd259, %r133, 8;
+	add.s64 	%rd32, %rd258, %rd259;
 	@%p93 bra 	$L__BB0_103;
 
-	ld.param.u64 	%rd249, [product8_param_0+72];
+	ld.param.u64 	%rd273, [product8_param_0+72];
 	ld.param.u32 	%r1164, [product8_param_0+88];
-	setp.ne.s64 	%p94, %rd249, 0;
+	setp.ne.s64 	%p94, %rd273, 0;
 	setp.eq.s32 	%p95, %r1164, 2;
 	and.pred  	%p96, %p94, %p95;
 	@%p96 bra 	$L__BB0_98;
@@ -1311,24 +1322,24 @@ $L__BB0_99:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f252;
 	// end inline asm
-	mul.wide.u32 	%rd236, %r137, 2;
-	add.s64 	%rd237, %rd1, %rd236;
-	st.global.u16 	[%rd237], %rs13;
+	mul.wide.u32 	%rd260, %r137, 2;
+	add.s64 	%rd261, %rd1, %rd260;
+	st.global.u16 	[%rd261], %rs13;
 	bra.uni 	$L__BB0_103;
 
 $L__BB0_101:
 	mul.f32 	%f259, %f312, %f316;
-	mul.wide.u32 	%rd238, %r137, 4;
-	add.s64 	%rd239, %rd1, %rd238;
-	st.global.f32 	[%rd239], %f259;
+	mul.wide.u32 	%rd262, %r137, 4;
+	add.s64 	%rd263, %rd1, %rd262;
+	st.global.f32 	[%rd263], %f259;
 	setp.lt.s32 	%p99, %r34, 9;
 	@%p99 bra 	$L__BB0_103;
 
 	add.s32 	%r1152, %r137, 8;
-	mul.wide.u32 	%rd240, %r1152, 4;
-	add.s64 	%rd241, %rd1, %rd240;
+	mul.wide.u32 	%rd264, %r1152, 4;
+	add.s64 	%rd265, %rd1, %rd264;
 	mul.f32 	%f260, %f314, %f316;
-	st.global.f32 	[%rd241], %f260;
+	st.global.f32 	[%rd265], %f260;
 
 $L__BB0_103:
 	add.s32 	%r1212, %r133, 1;
@@ -1336,9 +1347,9 @@ $L__BB0_103:
 	or.pred  	%p102, %p101, %p92;
 	@%p102 bra 	$L__BB0_111;
 
-	ld.param.u64 	%rd250, [product8_param_0+72];
+	ld.param.u64 	%rd274, [product8_param_0+72];
 	ld.param.u32 	%r1166, [product8_param_0+88];
-	setp.ne.s64 	%p103, %rd250, 0;
+	setp.ne.s64 	%p103, %rd274, 0;
 	setp.eq.s32 	%p104, %r1166, 2;
 	and.pred  	%p105, %p103, %p104;
 	@%p105 bra 	$L__BB0_106;
@@ -1374,24 +1385,24 @@ $L__BB0_107:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f263;
 	// end inline asm
-	mul.wide.u32 	%rd242, %r142, 2;
-	add.s64 	%rd243, %rd1, %rd242;
-	st.global.u16 	[%rd243], %rs14;
+	mul.wide.u32 	%rd266, %r142, 2;
+	add.s64 	%rd267, %rd1, %rd266;
+	st.global.u16 	[%rd267], %rs14;
 	bra.uni 	$L__BB0_111;
 
 $L__BB0_109:
 	mul.f32 	%f270, %f313, %f317;
-	mul.wide.u32 	%rd244, %r142, 4;
-	add.s64 	%rd245, %rd1, %rd244;
-	st.global.f32 	[%rd245], %f270;
+	mul.wide.u32 	%rd268, %r142, 4;
+	add.s64 	%rd269, %rd1, %rd268;
+	st.global.f32 	[%rd269], %f270;
 	setp.lt.s32 	%p108, %r34, 9;
 	@%p108 bra 	$L__BB0_111;
 
 	add.s32 	%r1158, %r142, 8;
-	mul.wide.u32 	%rd246, %r1158, 4;
-	add.s64 	%rd247, %rd1, %rd246;
+	mul.wide.u32 	%rd270, %r1158, 4;
+	add.s64 	%rd271, %rd1, %rd270;
 	mul.f32 	%f271, %f315, %f317;
-	st.global.f32 	[%rd247], %f271;
+	st.global.f32 	[%rd271], %f271;
 
 $L__BB0_111:
 	ret;

@@ -20,7 +20,7 @@ const sm_80: string = `.version 8.0
 	.reg .b16 	%rs<15>;
 	.reg .f32 	%f<350>;
 	.reg .b32 	%r<2103>;
-	.reg .b64 	%rd<303>;
+	.reg .b64 	%rd<321>;
 
 
 	ld.param.v2.u32 	{%r2079, %r161}, [product8_param_0+24];
@@ -32,8 +32,8 @@ const sm_80: string = `.version 8.0
 	ld.param.u64 	%rd42, [product8_param_0+56];
 	ld.param.u64 	%rd41, [product8_param_0+40];
 	ld.param.u64 	%rd40, [product8_param_0+16];
-	ld.param.u64 	%rd299, [product8_param_0+8];
-	ld.param.u64 	%rd301, [product8_param_0];
+	ld.param.u64 	%rd317, [product8_param_0+8];
+	ld.param.u64 	%rd319, [product8_param_0];
 	cvta.to.global.u64 	%rd1, %rd42;
 	cvta.to.global.u64 	%rd5, %rd43;
 	setp.eq.s64 	%p1, %rd43, 0;
@@ -79,13 +79,13 @@ $L__BB0_5:
 	mul.wide.s32 	%rd51, %r171, 8;
 	add.s64 	%rd52, %rd50, %rd51;
 	ld.volatile.global.u64 	%rd53, [%rd52];
-	cvta.global.u64 	%rd301, %rd53;
+	cvta.global.u64 	%rd319, %rd53;
 	add.s32 	%r172, %r159, 1;
 	min.s32 	%r173, %r172, 2;
 	mul.wide.s32 	%rd54, %r173, 8;
 	add.s64 	%rd55, %rd50, %rd54;
 	ld.volatile.global.u64 	%rd56, [%rd55];
-	cvta.global.u64 	%rd299, %rd56;
+	cvta.global.u64 	%rd317, %rd56;
 
 $L__BB0_7:
 	setp.eq.s32 	%p6, %r161, 0;
@@ -98,7 +98,7 @@ $L__BB0_7:
 	add.s32 	%r175, %r2079, 15;
 	shr.s32 	%r176, %r175, 4;
 	setp.lt.s32 	%p9, %r2078, %r176;
-	selp.b64 	%rd301, %rd301, %rd299, %p9;
+	selp.b64 	%rd319, %rd319, %rd317, %p9;
 	selp.b32 	%r2074, 0, %r2079, %p9;
 	selp.b32 	%r177, 0, %r176, %p9;
 	sub.s32 	%r2078, %r2078, %r177;
@@ -121,7 +121,7 @@ $L__BB0_9:
 
 	sub.s32 	%r2078, %r2078, %r24;
 	add.s32 	%r2077, %r2079, %r2074;
-	mov.u64 	%rd301, %rd40;
+	mov.u64 	%rd319, %rd40;
 	mov.u32 	%r2079, %r162;
 
 $L__BB0_13:
@@ -139,7 +139,7 @@ $L__BB0_13:
 	mul.wide.u32 	%rd17, %r187, %r185;
 	@%p15 bra 	$L__BB0_15;
 
-	add.s64 	%rd302, %rd299, %rd17;
+	add.s64 	%rd320, %rd317, %rd17;
 	bra.uni 	$L__BB0_16;
 
 $L__BB0_15:
@@ -147,10 +147,10 @@ $L__BB0_15:
 	min.s32 	%r190, %r188, %r186;
 	cvt.u64.u32 	%rd57, %r190;
 	mul.lo.s64 	%rd58, %rd57, %rd16;
-	add.s64 	%rd302, %rd301, %rd58;
+	add.s64 	%rd320, %rd319, %rd58;
 
 $L__BB0_16:
-	add.s64 	%rd21, %rd301, %rd17;
+	add.s64 	%rd21, %rd319, %rd17;
 	add.s32 	%r32, %r31, %r2077;
 	sub.s32 	%r33, %r2079, %r31;
 	sub.s32 	%r191, %r2073, %r2072;
@@ -184,12 +184,15 @@ $L__BB0_18:
 	mul.lo.s32 	%r204, %r203, 18;
 	mad.lo.s32 	%r39, %r2090, -144, %r204;
 	shr.u32 	%r2080, %r4, 5;
-	mov.u64 	%rd65, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd61;
+	// end inline asm
+	mov.u64 	%rd67, shared;
 
 $L__BB0_19:
 	.pragma "nounroll";
 	setp.lt.u32 	%p20, %r2080, 8;
-	selp.b64 	%rd59, %rd21, %rd302, %p20;
+	selp.b64 	%rd59, %rd21, %rd320, %p20;
 	shl.b32 	%r209, %r2080, 2;
 	and.b32  	%r210, %r209, 28;
 	// begin inline asm
@@ -217,17 +220,17 @@ $L__BB0_19:
 	setp.gt.s32 	%p23, %r226, %r45;
 	@%p23 bra 	$L__BB0_21;
 
-	cvt.u64.u32 	%rd62, %r225;
+	cvt.u64.u32 	%rd64, %r225;
 	sub.s32 	%r234, %r43, %r44;
-	cvt.s64.s32 	%rd63, %r234;
-	add.s64 	%rd64, %rd62, %rd63;
-	cvt.u32.u64 	%r235, %rd65;
+	cvt.s64.s32 	%rd65, %r234;
+	add.s64 	%rd66, %rd64, %rd65;
+	cvt.u32.u64 	%r235, %rd67;
 	mad.lo.s32 	%r236, %r2080, %r42, %r235;
 	add.s32 	%r227, %r236, %r225;
-	cvta.to.global.u64 	%rd66, %rd60;
-	add.s64 	%rd61, %rd66, %rd64;
+	cvta.to.global.u64 	%rd68, %rd60;
+	add.s64 	%rd62, %rd68, %rd66;
 	// begin inline asm
-	cp.async.cg.shared.global [%r227], [%rd61], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r227], [%rd62], 16, %rd61;
 	// end inline asm
 
 $L__BB0_21:
@@ -236,17 +239,17 @@ $L__BB0_21:
 	@%p24 bra 	$L__BB0_23;
 
 	or.b32  	%r245, %r225, 512;
-	cvt.u64.u32 	%rd68, %r245;
+	cvt.u64.u32 	%rd72, %r245;
 	sub.s32 	%r249, %r43, %r44;
-	cvt.s64.s32 	%rd69, %r249;
-	add.s64 	%rd70, %rd68, %rd69;
-	cvt.u32.u64 	%r250, %rd65;
+	cvt.s64.s32 	%rd73, %r249;
+	add.s64 	%rd74, %rd72, %rd73;
+	cvt.u32.u64 	%r250, %rd67;
 	mad.lo.s32 	%r251, %r2080, %r42, %r250;
 	add.s32 	%r241, %r251, %r245;
-	cvta.to.global.u64 	%rd72, %rd60;
-	add.s64 	%rd67, %rd72, %rd70;
+	cvta.to.global.u64 	%rd76, %rd60;
+	add.s64 	%rd70, %rd76, %rd74;
 	// begin inline asm
-	cp.async.cg.shared.global [%r241], [%rd67], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r241], [%rd70], 16, %rd61;
 	// end inline asm
 
 $L__BB0_23:
@@ -255,17 +258,17 @@ $L__BB0_23:
 	@%p25 bra 	$L__BB0_25;
 
 	or.b32  	%r260, %r225, 1024;
-	cvt.u64.u32 	%rd74, %r260;
+	cvt.u64.u32 	%rd80, %r260;
 	sub.s32 	%r264, %r43, %r44;
-	cvt.s64.s32 	%rd75, %r264;
-	add.s64 	%rd76, %rd74, %rd75;
-	cvt.u32.u64 	%r265, %rd65;
+	cvt.s64.s32 	%rd81, %r264;
+	add.s64 	%rd82, %rd80, %rd81;
+	cvt.u32.u64 	%r265, %rd67;
 	mad.lo.s32 	%r266, %r2080, %r42, %r265;
 	add.s32 	%r256, %r266, %r260;
-	cvta.to.global.u64 	%rd78, %rd60;
-	add.s64 	%rd73, %rd78, %rd76;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd78, %rd84, %rd82;
 	// begin inline asm
-	cp.async.cg.shared.global [%r256], [%rd73], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r256], [%rd78], 16, %rd61;
 	// end inline asm
 
 $L__BB0_25:
@@ -293,46 +296,46 @@ $L__BB0_25:
 	@%p27 bra 	$L__BB0_30;
 
 	add.s32 	%r301, %r270, %r296;
-	cvt.s64.s32 	%rd80, %r301;
+	cvt.s64.s32 	%rd86, %r301;
 	sub.s32 	%r305, %r43, %r44;
-	cvt.s64.s32 	%rd81, %r305;
-	add.s64 	%rd82, %rd80, %rd81;
+	cvt.s64.s32 	%rd87, %r305;
+	add.s64 	%rd88, %rd86, %rd87;
 	sub.s32 	%r306, %r45, %r301;
 	max.s32 	%r298, %r306, 0;
-	cvt.u32.u64 	%r307, %rd65;
+	cvt.u32.u64 	%r307, %rd67;
 	mad.lo.s32 	%r308, %r2080, %r42, %r307;
 	add.s32 	%r297, %r308, %r301;
-	cvta.to.global.u64 	%rd84, %rd60;
-	add.s64 	%rd79, %rd84, %rd82;
+	cvta.to.global.u64 	%rd90, %rd60;
+	add.s64 	%rd85, %rd90, %rd88;
 	// begin inline asm
-	cp.async.cg.shared.global [%r297], [%rd79], 16, %r298;
+	cp.async.cg.shared.global [%r297], [%rd85], 16, %r298;
 	// end inline asm
 	add.s32 	%r2081, %r301, 512;
 	setp.eq.s32 	%p28, %r47, 1;
 	@%p28 bra 	$L__BB0_30;
 
 	add.s32 	%r316, %r271, 512;
-	cvt.s64.s32 	%rd86, %r316;
-	add.s64 	%rd88, %rd86, %rd81;
+	cvt.s64.s32 	%rd92, %r316;
+	add.s64 	%rd94, %rd92, %rd87;
 	sub.s32 	%r322, %r45, %r316;
 	max.s32 	%r310, %r322, 0;
 	add.s32 	%r309, %r308, %r316;
-	add.s64 	%rd85, %rd84, %rd88;
+	add.s64 	%rd91, %rd90, %rd94;
 	// begin inline asm
-	cp.async.cg.shared.global [%r309], [%rd85], 16, %r310;
+	cp.async.cg.shared.global [%r309], [%rd91], 16, %r310;
 	// end inline asm
 	add.s32 	%r2081, %r271, 1024;
 	setp.eq.s32 	%p29, %r47, 2;
 	@%p29 bra 	$L__BB0_30;
 
-	cvt.s64.s32 	%rd92, %r2081;
-	add.s64 	%rd94, %rd92, %rd81;
+	cvt.s64.s32 	%rd98, %r2081;
+	add.s64 	%rd100, %rd98, %rd87;
 	sub.s32 	%r334, %r45, %r2081;
 	max.s32 	%r328, %r334, 0;
 	add.s32 	%r327, %r308, %r2081;
-	add.s64 	%rd91, %rd84, %rd94;
+	add.s64 	%rd97, %rd90, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r327], [%rd91], 16, %r328;
+	cp.async.cg.shared.global [%r327], [%rd97], 16, %r328;
 	// end inline asm
 	add.s32 	%r2081, %r271, 1536;
 
@@ -341,51 +344,51 @@ $L__BB0_30:
 	@%p30 bra 	$L__BB0_33;
 
 	cvta.to.global.u64 	%rd24, %rd60;
-	cvt.u32.u64 	%r344, %rd65;
+	cvt.u32.u64 	%r344, %rd67;
 	mad.lo.s32 	%r53, %r2080, %r42, %r344;
 	sub.s32 	%r345, %r43, %r44;
 	cvt.s64.s32 	%rd25, %r345;
 	add.s32 	%r54, %r44, %r38;
 
 $L__BB0_32:
-	cvt.s64.s32 	%rd102, %r2081;
-	add.s64 	%rd103, %rd102, %rd25;
+	cvt.s64.s32 	%rd108, %r2081;
+	add.s64 	%rd109, %rd108, %rd25;
 	sub.s32 	%r354, %r45, %r2081;
 	max.s32 	%r347, %r354, 0;
-	add.s64 	%rd98, %rd24, %rd103;
+	add.s64 	%rd104, %rd24, %rd109;
 	add.s32 	%r346, %r53, %r2081;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd98], 16, %r347;
+	cp.async.cg.shared.global [%r346], [%rd104], 16, %r347;
 	// end inline asm
 	add.s32 	%r355, %r2081, 512;
-	cvt.s64.s32 	%rd104, %r355;
-	add.s64 	%rd105, %rd104, %rd25;
+	cvt.s64.s32 	%rd110, %r355;
+	add.s64 	%rd111, %rd110, %rd25;
 	sub.s32 	%r356, %r45, %r355;
 	max.s32 	%r349, %r356, 0;
 	add.s32 	%r348, %r53, %r355;
-	add.s64 	%rd99, %rd24, %rd105;
+	add.s64 	%rd105, %rd24, %rd111;
 	// begin inline asm
-	cp.async.cg.shared.global [%r348], [%rd99], 16, %r349;
+	cp.async.cg.shared.global [%r348], [%rd105], 16, %r349;
 	// end inline asm
 	add.s32 	%r357, %r2081, 1024;
-	cvt.s64.s32 	%rd106, %r357;
-	add.s64 	%rd107, %rd106, %rd25;
+	cvt.s64.s32 	%rd112, %r357;
+	add.s64 	%rd113, %rd112, %rd25;
 	sub.s32 	%r358, %r45, %r357;
 	max.s32 	%r351, %r358, 0;
 	add.s32 	%r350, %r53, %r357;
-	add.s64 	%rd100, %rd24, %rd107;
+	add.s64 	%rd106, %rd24, %rd113;
 	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd100], 16, %r351;
+	cp.async.cg.shared.global [%r350], [%rd106], 16, %r351;
 	// end inline asm
 	add.s32 	%r359, %r2081, 1536;
-	cvt.s64.s32 	%rd108, %r359;
-	add.s64 	%rd109, %rd108, %rd25;
+	cvt.s64.s32 	%rd114, %r359;
+	add.s64 	%rd115, %rd114, %rd25;
 	sub.s32 	%r360, %r45, %r359;
 	max.s32 	%r353, %r360, 0;
 	add.s32 	%r352, %r53, %r359;
-	add.s64 	%rd101, %rd24, %rd109;
+	add.s64 	%rd107, %rd24, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r352], [%rd101], 16, %r353;
+	cp.async.cg.shared.global [%r352], [%rd107], 16, %r353;
 	// end inline asm
 	add.s32 	%r2081, %r2081, 2048;
 	setp.lt.s32 	%p31, %r2081, %r54;
@@ -415,8 +418,8 @@ $L__BB0_34:
 	cvta.to.global.u64 	%rd27, %rd41;
 	mad.lo.s32 	%r376, %r5, 2304, 2032;
 	and.b32  	%r377, %r376, -2048;
-	mov.u64 	%rd110, shared;
-	cvt.u32.u64 	%r378, %rd110;
+	mov.u64 	%rd116, shared;
+	cvt.u32.u64 	%r378, %rd116;
 	add.s32 	%r379, %r377, %r378;
 	add.s32 	%r380, %r379, %r373;
 	add.s32 	%r2083, %r380, 512;
@@ -427,10 +430,10 @@ $L__BB0_36:
 	.pragma "nounroll";
 	add.s32 	%r382, %r2084, %r2072;
 	mad.lo.s32 	%r383, %r382, %r164, %r60;
-	mul.wide.u32 	%rd112, %r383, 2;
-	add.s64 	%rd111, %rd27, %rd112;
+	mul.wide.u32 	%rd118, %r383, 2;
+	add.s64 	%rd117, %rd27, %rd118;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2083], [%rd111], 16;
+	cp.async.ca.shared.global [%r2083], [%rd117], 16;
 	// end inline asm
 	add.s32 	%r2083, %r2083, %r62;
 	add.s32 	%r2084, %r2084, 1;
@@ -458,23 +461,26 @@ $L__BB0_38:
 	mul.lo.s32 	%r395, %r394, 18;
 	mad.lo.s32 	%r69, %r67, -144, %r395;
 	shr.u32 	%r2085, %r4, 5;
-	mov.u64 	%rd119, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd121;
+	// end inline asm
+	mov.u64 	%rd127, shared;
 
 $L__BB0_39:
 	.pragma "nounroll";
 	setp.lt.u32 	%p40, %r2085, 8;
-	selp.b64 	%rd113, %rd21, %rd302, %p40;
+	selp.b64 	%rd119, %rd21, %rd320, %p40;
 	shl.b32 	%r401, %r2085, 2;
 	and.b32  	%r402, %r401, 28;
 	// begin inline asm
-	mov.b64 {%r397,%r398}, %rd113;
+	mov.b64 {%r397,%r398}, %rd119;
 	// end inline asm
 	mov.u32 	%r403, 31;
 	mov.u32 	%r404, -1;
 	shfl.sync.idx.b32 	%r400|%p41, %r398, %r402, %r403, %r404;
 	shfl.sync.idx.b32 	%r399|%p42, %r397, %r402, %r403, %r404;
 	// begin inline asm
-	mov.b64 %rd114, {%r399,%r400};
+	mov.b64 %rd120, {%r399,%r400};
 	// end inline asm
 	and.b32  	%r408, %r36, 2147483520;
 	or.b32  	%r72, %r408, 32;
@@ -483,7 +489,7 @@ $L__BB0_39:
 	and.b32  	%r413, %r412, -2048;
 	or.b32  	%r414, %r413, 512;
 	mad.lo.s32 	%r73, %r191, %r410, %r414;
-	cvt.u32.u64 	%r415, %rd114;
+	cvt.u32.u64 	%r415, %rd120;
 	mul.lo.s32 	%r74, %r67, 144;
 	add.s32 	%r417, %r74, %r415;
 	and.b32  	%r75, %r417, 31;
@@ -496,18 +502,18 @@ $L__BB0_39:
 	setp.gt.s32 	%p43, %r425, %r76;
 	@%p43 bra 	$L__BB0_41;
 
-	cvt.u64.u32 	%rd116, %r424;
+	cvt.u64.u32 	%rd124, %r424;
 	sub.s32 	%r433, %r74, %r75;
-	cvt.s64.s32 	%rd117, %r433;
-	add.s64 	%rd118, %rd116, %rd117;
+	cvt.s64.s32 	%rd125, %r433;
+	add.s64 	%rd126, %rd124, %rd125;
 	mad.lo.s32 	%r434, %r2085, %r72, %r73;
-	cvt.u32.u64 	%r435, %rd119;
+	cvt.u32.u64 	%r435, %rd127;
 	add.s32 	%r436, %r434, %r435;
 	add.s32 	%r426, %r436, %r424;
-	cvta.to.global.u64 	%rd120, %rd114;
-	add.s64 	%rd115, %rd120, %rd118;
+	cvta.to.global.u64 	%rd128, %rd120;
+	add.s64 	%rd122, %rd128, %rd126;
 	// begin inline asm
-	cp.async.cg.shared.global [%r426], [%rd115], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r426], [%rd122], 16, %rd121;
 	// end inline asm
 
 $L__BB0_41:
@@ -516,18 +522,18 @@ $L__BB0_41:
 	@%p44 bra 	$L__BB0_43;
 
 	or.b32  	%r445, %r424, 512;
-	cvt.u64.u32 	%rd122, %r445;
+	cvt.u64.u32 	%rd132, %r445;
 	sub.s32 	%r449, %r74, %r75;
-	cvt.s64.s32 	%rd123, %r449;
-	add.s64 	%rd124, %rd122, %rd123;
+	cvt.s64.s32 	%rd133, %r449;
+	add.s64 	%rd134, %rd132, %rd133;
 	mad.lo.s32 	%r450, %r2085, %r72, %r73;
-	cvt.u32.u64 	%r451, %rd119;
+	cvt.u32.u64 	%r451, %rd127;
 	add.s32 	%r452, %r450, %r451;
 	add.s32 	%r441, %r452, %r445;
-	cvta.to.global.u64 	%rd126, %rd114;
-	add.s64 	%rd121, %rd126, %rd124;
+	cvta.to.global.u64 	%rd136, %rd120;
+	add.s64 	%rd130, %rd136, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r441], [%rd121], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r441], [%rd130], 16, %rd121;
 	// end inline asm
 
 $L__BB0_43:
@@ -536,18 +542,18 @@ $L__BB0_43:
 	@%p45 bra 	$L__BB0_45;
 
 	or.b32  	%r461, %r424, 1024;
-	cvt.u64.u32 	%rd128, %r461;
+	cvt.u64.u32 	%rd140, %r461;
 	sub.s32 	%r465, %r74, %r75;
-	cvt.s64.s32 	%rd129, %r465;
-	add.s64 	%rd130, %rd128, %rd129;
+	cvt.s64.s32 	%rd141, %r465;
+	add.s64 	%rd142, %rd140, %rd141;
 	mad.lo.s32 	%r466, %r2085, %r72, %r73;
-	cvt.u32.u64 	%r467, %rd119;
+	cvt.u32.u64 	%r467, %rd127;
 	add.s32 	%r468, %r466, %r467;
 	add.s32 	%r457, %r468, %r461;
-	cvta.to.global.u64 	%rd132, %rd114;
-	add.s64 	%rd127, %rd132, %rd130;
+	cvta.to.global.u64 	%rd144, %rd120;
+	add.s64 	%rd138, %rd144, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r457], [%rd127], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r457], [%rd138], 16, %rd121;
 	// end inline asm
 
 $L__BB0_45:
@@ -575,47 +581,47 @@ $L__BB0_45:
 	@%p47 bra 	$L__BB0_50;
 
 	add.s32 	%r505, %r472, %r500;
-	cvt.s64.s32 	%rd134, %r505;
+	cvt.s64.s32 	%rd146, %r505;
 	sub.s32 	%r509, %r74, %r75;
-	cvt.s64.s32 	%rd135, %r509;
-	add.s64 	%rd136, %rd134, %rd135;
+	cvt.s64.s32 	%rd147, %r509;
+	add.s64 	%rd148, %rd146, %rd147;
 	sub.s32 	%r510, %r76, %r505;
 	max.s32 	%r502, %r510, 0;
 	mad.lo.s32 	%r511, %r2085, %r72, %r73;
-	cvt.u32.u64 	%r512, %rd119;
+	cvt.u32.u64 	%r512, %rd127;
 	add.s32 	%r513, %r511, %r512;
 	add.s32 	%r501, %r513, %r505;
-	cvta.to.global.u64 	%rd138, %rd114;
-	add.s64 	%rd133, %rd138, %rd136;
+	cvta.to.global.u64 	%rd150, %rd120;
+	add.s64 	%rd145, %rd150, %rd148;
 	// begin inline asm
-	cp.async.cg.shared.global [%r501], [%rd133], 16, %r502;
+	cp.async.cg.shared.global [%r501], [%rd145], 16, %r502;
 	// end inline asm
 	add.s32 	%r2086, %r505, 512;
 	setp.eq.s32 	%p48, %r78, 1;
 	@%p48 bra 	$L__BB0_50;
 
 	add.s32 	%r521, %r473, 512;
-	cvt.s64.s32 	%rd140, %r521;
-	add.s64 	%rd142, %rd140, %rd135;
+	cvt.s64.s32 	%rd152, %r521;
+	add.s64 	%rd154, %rd152, %rd147;
 	sub.s32 	%r530, %r76, %r521;
 	max.s32 	%r515, %r530, 0;
 	add.s32 	%r514, %r513, %r521;
-	add.s64 	%rd139, %rd138, %rd142;
+	add.s64 	%rd151, %rd150, %rd154;
 	// begin inline asm
-	cp.async.cg.shared.global [%r514], [%rd139], 16, %r515;
+	cp.async.cg.shared.global [%r514], [%rd151], 16, %r515;
 	// end inline asm
 	add.s32 	%r2086, %r473, 1024;
 	setp.eq.s32 	%p49, %r78, 2;
 	@%p49 bra 	$L__BB0_50;
 
-	cvt.s64.s32 	%rd146, %r2086;
-	add.s64 	%rd148, %rd146, %rd135;
+	cvt.s64.s32 	%rd158, %r2086;
+	add.s64 	%rd160, %rd158, %rd147;
 	sub.s32 	%r554, %r76, %r2086;
 	max.s32 	%r545, %r554, 0;
 	add.s32 	%r544, %r513, %r2086;
-	add.s64 	%rd145, %rd138, %rd148;
+	add.s64 	%rd157, %rd150, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r544], [%rd145], 16, %r545;
+	cp.async.cg.shared.global [%r544], [%rd157], 16, %r545;
 	// end inline asm
 	add.s32 	%r2086, %r473, 1536;
 
@@ -624,52 +630,52 @@ $L__BB0_50:
 	mad.lo.s32 	%r84, %r2085, %r72, %r73;
 	@%p50 bra 	$L__BB0_53;
 
-	cvta.to.global.u64 	%rd30, %rd114;
+	cvta.to.global.u64 	%rd30, %rd120;
 	sub.s32 	%r573, %r74, %r75;
 	cvt.s64.s32 	%rd31, %r573;
 	add.s32 	%r85, %r75, %r68;
-	cvt.u32.u64 	%r574, %rd119;
+	cvt.u32.u64 	%r574, %rd127;
 	add.s32 	%r86, %r84, %r574;
 
 $L__BB0_52:
-	cvt.s64.s32 	%rd156, %r2086;
-	add.s64 	%rd157, %rd156, %rd31;
+	cvt.s64.s32 	%rd168, %r2086;
+	add.s64 	%rd169, %rd168, %rd31;
 	sub.s32 	%r583, %r76, %r2086;
 	max.s32 	%r576, %r583, 0;
-	add.s64 	%rd152, %rd30, %rd157;
+	add.s64 	%rd164, %rd30, %rd169;
 	add.s32 	%r575, %r86, %r2086;
 	// begin inline asm
-	cp.async.cg.shared.global [%r575], [%rd152], 16, %r576;
+	cp.async.cg.shared.global [%r575], [%rd164], 16, %r576;
 	// end inline asm
 	add.s32 	%r584, %r2086, 512;
-	cvt.s64.s32 	%rd158, %r584;
-	add.s64 	%rd159, %rd158, %rd31;
+	cvt.s64.s32 	%rd170, %r584;
+	add.s64 	%rd171, %rd170, %rd31;
 	sub.s32 	%r585, %r76, %r584;
 	max.s32 	%r578, %r585, 0;
 	add.s32 	%r577, %r86, %r584;
-	add.s64 	%rd153, %rd30, %rd159;
+	add.s64 	%rd165, %rd30, %rd171;
 	// begin inline asm
-	cp.async.cg.shared.global [%r577], [%rd153], 16, %r578;
+	cp.async.cg.shared.global [%r577], [%rd165], 16, %r578;
 	// end inline asm
 	add.s32 	%r586, %r2086, 1024;
-	cvt.s64.s32 	%rd160, %r586;
-	add.s64 	%rd161, %rd160, %rd31;
+	cvt.s64.s32 	%rd172, %r586;
+	add.s64 	%rd173, %rd172, %rd31;
 	sub.s32 	%r587, %r76, %r586;
 	max.s32 	%r580, %r587, 0;
 	add.s32 	%r579, %r86, %r586;
-	add.s64 	%rd154, %rd30, %rd161;
+	add.s64 	%rd166, %rd30, %rd173;
 	// begin inline asm
-	cp.async.cg.shared.global [%r579], [%rd154], 16, %r580;
+	cp.async.cg.shared.global [%r579], [%rd166], 16, %r580;
 	// end inline asm
 	add.s32 	%r588, %r2086, 1536;
-	cvt.s64.s32 	%rd162, %r588;
-	add.s64 	%rd163, %rd162, %rd31;
+	cvt.s64.s32 	%rd174, %r588;
+	add.s64 	%rd175, %rd174, %rd31;
 	sub.s32 	%r589, %r76, %r588;
 	max.s32 	%r582, %r589, 0;
 	add.s32 	%r581, %r86, %r588;
-	add.s64 	%rd155, %rd30, %rd163;
+	add.s64 	%rd167, %rd30, %rd175;
 	// begin inline asm
-	cp.async.cg.shared.global [%r581], [%rd155], 16, %r582;
+	cp.async.cg.shared.global [%r581], [%rd167], 16, %r582;
 	// end inline asm
 	add.s32 	%r2086, %r2086, 2048;
 	setp.lt.s32 	%p51, %r2086, %r85;
@@ -694,8 +700,8 @@ $L__BB0_54:
 	shl.b32 	%r606, %r4, 4;
 	cvta.to.global.u64 	%rd32, %rd41;
 	or.b32  	%r92, %r37, 64;
-	mov.u64 	%rd164, shared;
-	cvt.u32.u64 	%r609, %rd164;
+	mov.u64 	%rd176, shared;
+	cvt.u32.u64 	%r609, %rd176;
 	mad.lo.s32 	%r610, %r191, %r92, %r609;
 	shl.b32 	%r612, %r36, 5;
 	and.b32  	%r613, %r612, -4096;
@@ -708,10 +714,10 @@ $L__BB0_56:
 	.pragma "nounroll";
 	add.s32 	%r617, %r2089, %r2072;
 	mad.lo.s32 	%r618, %r617, %r164, %r91;
-	mul.wide.u32 	%rd166, %r618, 2;
-	add.s64 	%rd165, %rd32, %rd166;
+	mul.wide.u32 	%rd178, %r618, 2;
+	add.s64 	%rd177, %rd32, %rd178;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2088], [%rd165], 16;
+	cp.async.ca.shared.global [%r2088], [%rd177], 16;
 	// end inline asm
 	add.s32 	%r2088, %r2088, %r92;
 	add.s32 	%r2089, %r2089, 1;
@@ -741,7 +747,10 @@ $L__BB0_57:
 	cvta.to.global.u64 	%rd33, %rd41;
 	cvt.u32.u64 	%r99, %rd21;
 	mov.u32 	%r2091, 0;
-	mov.u64 	%rd168, shared;
+	mov.u64 	%rd180, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd239;
+	// end inline asm
 
 $L__BB0_59:
 	.pragma "nounroll";
@@ -771,16 +780,16 @@ $L__BB0_59:
 	add.s32 	%r1429, %r1426, %r1428;
 	add.s32 	%r1430, %r1429, 2;
 	and.b32  	%r1431, %r1430, -4;
-	cvt.u64.u32 	%rd167, %r1431;
-	add.s64 	%rd169, %rd168, %rd167;
-	ld.shared.u32 	%r628, [%rd169];
-	ld.shared.u32 	%r629, [%rd169+4];
+	cvt.u64.u32 	%rd179, %r1431;
+	add.s64 	%rd181, %rd180, %rd179;
+	ld.shared.u32 	%r628, [%rd181];
+	ld.shared.u32 	%r629, [%rd181+4];
 	shl.b32 	%r1222, %r1430, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r627, %r628, %r629, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r632, [%rd169+4];
-	ld.shared.u32 	%r633, [%rd169+8];
+	ld.shared.u32 	%r632, [%rd181+4];
+	ld.shared.u32 	%r633, [%rd181+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r631, %r632, %r633, %r1222;
 	// end inline asm
@@ -820,9 +829,9 @@ $L__BB0_59:
 	shr.u32 	%r1458, %r1457, 1;
 	or.b32  	%r1459, %r1458, 12816;
 	prmt.b32 	%r1460, %r1455, %r1456, %r1459;
-	cvt.u64.u32 	%rd170, %r1426;
-	add.s64 	%rd171, %rd168, %rd170;
-	ld.shared.u16 	%r645, [%rd171];
+	cvt.u64.u32 	%rd182, %r1426;
+	add.s64 	%rd183, %rd180, %rd182;
+	ld.shared.u16 	%r645, [%rd183];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r645; mov.b32 %r643, {a, a}; mov.b32 %r644, {b, b};}
 	// end inline asm
@@ -862,23 +871,23 @@ $L__BB0_59:
 	and.b32  	%r1465, %r1464, -1024;
 	or.b32  	%r1466, %r1465, 256;
 	add.s32 	%r1467, %r1422, %r1466;
-	cvt.u32.u64 	%r1468, %rd302;
+	cvt.u32.u64 	%r1468, %rd320;
 	add.s32 	%r1469, %r1423, %r1468;
 	and.b32  	%r1470, %r1469, 31;
 	add.s32 	%r1471, %r1467, %r1470;
 	add.s32 	%r1472, %r1471, %r1428;
 	add.s32 	%r1473, %r1472, 2;
 	and.b32  	%r1474, %r1473, -4;
-	cvt.u64.u32 	%rd172, %r1474;
-	add.s64 	%rd173, %rd168, %rd172;
-	ld.shared.u32 	%r671, [%rd173];
-	ld.shared.u32 	%r672, [%rd173+4];
+	cvt.u64.u32 	%rd184, %r1474;
+	add.s64 	%rd185, %rd180, %rd184;
+	ld.shared.u32 	%r671, [%rd185];
+	ld.shared.u32 	%r672, [%rd185+4];
 	shl.b32 	%r1265, %r1473, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r670, %r671, %r672, %r1265;
 	// end inline asm
-	ld.shared.u32 	%r675, [%rd173+4];
-	ld.shared.u32 	%r676, [%rd173+8];
+	ld.shared.u32 	%r675, [%rd185+4];
+	ld.shared.u32 	%r676, [%rd185+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r674, %r675, %r676, %r1265;
 	// end inline asm
@@ -910,9 +919,9 @@ $L__BB0_59:
 	shr.u32 	%r1494, %r1493, 1;
 	or.b32  	%r1495, %r1494, 12816;
 	prmt.b32 	%r1496, %r1491, %r1492, %r1495;
-	cvt.u64.u32 	%rd174, %r1471;
-	add.s64 	%rd175, %rd168, %rd174;
-	ld.shared.u16 	%r688, [%rd175];
+	cvt.u64.u32 	%rd186, %r1471;
+	add.s64 	%rd187, %rd180, %rd186;
+	ld.shared.u16 	%r688, [%rd187];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r688; mov.b32 %r686, {a, a}; mov.b32 %r687, {b, b};}
 	// end inline asm
@@ -957,9 +966,9 @@ $L__BB0_59:
 	or.b32  	%r1509, %r37, 64;
 	mad.lo.s32 	%r1510, %r1507, %r1509, %r1504;
 	add.s32 	%r1511, %r1510, %r2091;
-	cvt.u64.u32 	%rd176, %r1511;
-	add.s64 	%rd177, %rd168, %rd176;
-	ld.shared.v4.u32 	{%r1512, %r1513, %r1514, %r1515}, [%rd177];
+	cvt.u64.u32 	%rd188, %r1511;
+	add.s64 	%rd189, %rd180, %rd188;
+	ld.shared.v4.u32 	{%r1512, %r1513, %r1514, %r1515}, [%rd189];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r649,%r692,%r655,%r698}, {%r1512,%r1513}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -967,16 +976,16 @@ $L__BB0_59:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r661,%r704,%r667,%r710}, {%r1514,%r1515}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	and.b32  	%r1516, %r1429, -4;
-	cvt.u64.u32 	%rd178, %r1516;
-	add.s64 	%rd179, %rd168, %rd178;
-	ld.shared.u32 	%r726, [%rd179+20];
-	ld.shared.u32 	%r727, [%rd179+24];
+	cvt.u64.u32 	%rd190, %r1516;
+	add.s64 	%rd191, %rd180, %rd190;
+	ld.shared.u32 	%r726, [%rd191+20];
+	ld.shared.u32 	%r727, [%rd191+24];
 	shl.b32 	%r1320, %r1429, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r725, %r726, %r727, %r1320;
 	// end inline asm
-	ld.shared.u32 	%r730, [%rd179+24];
-	ld.shared.u32 	%r731, [%rd179+28];
+	ld.shared.u32 	%r730, [%rd191+24];
+	ld.shared.u32 	%r731, [%rd191+28];
 	// begin inline asm
 	shf.r.wrap.b32 %r729, %r730, %r731, %r1320;
 	// end inline asm
@@ -1009,9 +1018,9 @@ $L__BB0_59:
 	or.b32  	%r1537, %r1536, 12816;
 	prmt.b32 	%r1538, %r1533, %r1534, %r1537;
 	add.s32 	%r1539, %r1426, 18;
-	cvt.u64.u32 	%rd180, %r1539;
-	add.s64 	%rd181, %rd168, %rd180;
-	ld.shared.u16 	%r743, [%rd181];
+	cvt.u64.u32 	%rd192, %r1539;
+	add.s64 	%rd193, %rd180, %rd192;
+	ld.shared.u16 	%r743, [%rd193];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r743; mov.b32 %r741, {a, a}; mov.b32 %r742, {b, b};}
 	// end inline asm
@@ -1044,16 +1053,16 @@ $L__BB0_59:
 	mul.rn.f16x2 %r765, %r762, %r741;
 	// end inline asm
 	and.b32  	%r1540, %r1472, -4;
-	cvt.u64.u32 	%rd182, %r1540;
-	add.s64 	%rd183, %rd168, %rd182;
-	ld.shared.u32 	%r769, [%rd183+20];
-	ld.shared.u32 	%r770, [%rd183+24];
+	cvt.u64.u32 	%rd194, %r1540;
+	add.s64 	%rd195, %rd180, %rd194;
+	ld.shared.u32 	%r769, [%rd195+20];
+	ld.shared.u32 	%r770, [%rd195+24];
 	shl.b32 	%r1363, %r1472, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r768, %r769, %r770, %r1363;
 	// end inline asm
-	ld.shared.u32 	%r773, [%rd183+24];
-	ld.shared.u32 	%r774, [%rd183+28];
+	ld.shared.u32 	%r773, [%rd195+24];
+	ld.shared.u32 	%r774, [%rd195+28];
 	// begin inline asm
 	shf.r.wrap.b32 %r772, %r773, %r774, %r1363;
 	// end inline asm
@@ -1086,9 +1095,9 @@ $L__BB0_59:
 	or.b32  	%r1561, %r1560, 12816;
 	prmt.b32 	%r1562, %r1557, %r1558, %r1561;
 	add.s32 	%r1563, %r1471, 18;
-	cvt.u64.u32 	%rd184, %r1563;
-	add.s64 	%rd185, %rd168, %rd184;
-	ld.shared.u16 	%r786, [%rd185];
+	cvt.u64.u32 	%rd196, %r1563;
+	add.s64 	%rd197, %rd180, %rd196;
+	ld.shared.u16 	%r786, [%rd197];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r786; mov.b32 %r784, {a, a}; mov.b32 %r785, {b, b};}
 	// end inline asm
@@ -1121,22 +1130,22 @@ $L__BB0_59:
 	mul.rn.f16x2 %r808, %r805, %r784;
 	// end inline asm
 	add.s32 	%r1564, %r1511, 64;
-	cvt.u64.u32 	%rd186, %r1564;
-	add.s64 	%rd187, %rd168, %rd186;
-	ld.shared.v4.u32 	{%r1565, %r1566, %r1567, %r1568}, [%rd187];
+	cvt.u64.u32 	%rd198, %r1564;
+	add.s64 	%rd199, %rd180, %rd198;
+	ld.shared.v4.u32 	{%r1565, %r1566, %r1567, %r1568}, [%rd199];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r747,%r790,%r753,%r796}, {%r1565,%r1566}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r759,%r802,%r765,%r808}, {%r1567,%r1568}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r824, [%rd169+36];
-	ld.shared.u32 	%r825, [%rd169+40];
+	ld.shared.u32 	%r824, [%rd181+36];
+	ld.shared.u32 	%r825, [%rd181+40];
 	// begin inline asm
 	shf.r.wrap.b32 %r823, %r824, %r825, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r828, [%rd169+40];
-	ld.shared.u32 	%r829, [%rd169+44];
+	ld.shared.u32 	%r828, [%rd181+40];
+	ld.shared.u32 	%r829, [%rd181+44];
 	// begin inline asm
 	shf.r.wrap.b32 %r827, %r828, %r829, %r1222;
 	// end inline asm
@@ -1169,9 +1178,9 @@ $L__BB0_59:
 	or.b32  	%r1589, %r1588, 12816;
 	prmt.b32 	%r1590, %r1585, %r1586, %r1589;
 	add.s32 	%r1591, %r1426, 36;
-	cvt.u64.u32 	%rd188, %r1591;
-	add.s64 	%rd189, %rd168, %rd188;
-	ld.shared.u16 	%r841, [%rd189];
+	cvt.u64.u32 	%rd200, %r1591;
+	add.s64 	%rd201, %rd180, %rd200;
+	ld.shared.u16 	%r841, [%rd201];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r841; mov.b32 %r839, {a, a}; mov.b32 %r840, {b, b};}
 	// end inline asm
@@ -1203,13 +1212,13 @@ $L__BB0_59:
 	// begin inline asm
 	mul.rn.f16x2 %r863, %r860, %r839;
 	// end inline asm
-	ld.shared.u32 	%r867, [%rd173+36];
-	ld.shared.u32 	%r868, [%rd173+40];
+	ld.shared.u32 	%r867, [%rd185+36];
+	ld.shared.u32 	%r868, [%rd185+40];
 	// begin inline asm
 	shf.r.wrap.b32 %r866, %r867, %r868, %r1265;
 	// end inline asm
-	ld.shared.u32 	%r871, [%rd173+40];
-	ld.shared.u32 	%r872, [%rd173+44];
+	ld.shared.u32 	%r871, [%rd185+40];
+	ld.shared.u32 	%r872, [%rd185+44];
 	// begin inline asm
 	shf.r.wrap.b32 %r870, %r871, %r872, %r1265;
 	// end inline asm
@@ -1242,9 +1251,9 @@ $L__BB0_59:
 	or.b32  	%r1612, %r1611, 12816;
 	prmt.b32 	%r1613, %r1608, %r1609, %r1612;
 	add.s32 	%r1614, %r1471, 36;
-	cvt.u64.u32 	%rd190, %r1614;
-	add.s64 	%rd191, %rd168, %rd190;
-	ld.shared.u16 	%r884, [%rd191];
+	cvt.u64.u32 	%rd202, %r1614;
+	add.s64 	%rd203, %rd180, %rd202;
+	ld.shared.u16 	%r884, [%rd203];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r884; mov.b32 %r882, {a, a}; mov.b32 %r883, {b, b};}
 	// end inline asm
@@ -1277,22 +1286,22 @@ $L__BB0_59:
 	mul.rn.f16x2 %r906, %r903, %r882;
 	// end inline asm
 	add.s32 	%r1615, %r1511, 128;
-	cvt.u64.u32 	%rd192, %r1615;
-	add.s64 	%rd193, %rd168, %rd192;
-	ld.shared.v4.u32 	{%r1616, %r1617, %r1618, %r1619}, [%rd193];
+	cvt.u64.u32 	%rd204, %r1615;
+	add.s64 	%rd205, %rd180, %rd204;
+	ld.shared.v4.u32 	{%r1616, %r1617, %r1618, %r1619}, [%rd205];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r845,%r888,%r851,%r894}, {%r1616,%r1617}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r857,%r900,%r863,%r906}, {%r1618,%r1619}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r922, [%rd179+56];
-	ld.shared.u32 	%r923, [%rd179+60];
+	ld.shared.u32 	%r922, [%rd191+56];
+	ld.shared.u32 	%r923, [%rd191+60];
 	// begin inline asm
 	shf.r.wrap.b32 %r921, %r922, %r923, %r1320;
 	// end inline asm
-	ld.shared.u32 	%r926, [%rd179+60];
-	ld.shared.u32 	%r927, [%rd179+64];
+	ld.shared.u32 	%r926, [%rd191+60];
+	ld.shared.u32 	%r927, [%rd191+64];
 	// begin inline asm
 	shf.r.wrap.b32 %r925, %r926, %r927, %r1320;
 	// end inline asm
@@ -1325,9 +1334,9 @@ $L__BB0_59:
 	or.b32  	%r1640, %r1639, 12816;
 	prmt.b32 	%r1641, %r1636, %r1637, %r1640;
 	add.s32 	%r1642, %r1426, 54;
-	cvt.u64.u32 	%rd194, %r1642;
-	add.s64 	%rd195, %rd168, %rd194;
-	ld.shared.u16 	%r939, [%rd195];
+	cvt.u64.u32 	%rd206, %r1642;
+	add.s64 	%rd207, %rd180, %rd206;
+	ld.shared.u16 	%r939, [%rd207];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r939; mov.b32 %r937, {a, a}; mov.b32 %r938, {b, b};}
 	// end inline asm
@@ -1359,13 +1368,13 @@ $L__BB0_59:
 	// begin inline asm
 	mul.rn.f16x2 %r961, %r958, %r937;
 	// end inline asm
-	ld.shared.u32 	%r965, [%rd183+56];
-	ld.shared.u32 	%r966, [%rd183+60];
+	ld.shared.u32 	%r965, [%rd195+56];
+	ld.shared.u32 	%r966, [%rd195+60];
 	// begin inline asm
 	shf.r.wrap.b32 %r964, %r965, %r966, %r1363;
 	// end inline asm
-	ld.shared.u32 	%r969, [%rd183+60];
-	ld.shared.u32 	%r970, [%rd183+64];
+	ld.shared.u32 	%r969, [%rd195+60];
+	ld.shared.u32 	%r970, [%rd195+64];
 	// begin inline asm
 	shf.r.wrap.b32 %r968, %r969, %r970, %r1363;
 	// end inline asm
@@ -1398,9 +1407,9 @@ $L__BB0_59:
 	or.b32  	%r1663, %r1662, 12816;
 	prmt.b32 	%r1664, %r1659, %r1660, %r1663;
 	add.s32 	%r1665, %r1471, 54;
-	cvt.u64.u32 	%rd196, %r1665;
-	add.s64 	%rd197, %rd168, %rd196;
-	ld.shared.u16 	%r982, [%rd197];
+	cvt.u64.u32 	%rd208, %r1665;
+	add.s64 	%rd209, %rd180, %rd208;
+	ld.shared.u16 	%r982, [%rd209];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r982; mov.b32 %r980, {a, a}; mov.b32 %r981, {b, b};}
 	// end inline asm
@@ -1433,22 +1442,22 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1004, %r1001, %r980;
 	// end inline asm
 	add.s32 	%r1666, %r1511, 192;
-	cvt.u64.u32 	%rd198, %r1666;
-	add.s64 	%rd199, %rd168, %rd198;
-	ld.shared.v4.u32 	{%r1667, %r1668, %r1669, %r1670}, [%rd199];
+	cvt.u64.u32 	%rd210, %r1666;
+	add.s64 	%rd211, %rd180, %rd210;
+	ld.shared.v4.u32 	{%r1667, %r1668, %r1669, %r1670}, [%rd211];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r943,%r986,%r949,%r992}, {%r1667,%r1668}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r955,%r998,%r961,%r1004}, {%r1669,%r1670}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1020, [%rd169+72];
-	ld.shared.u32 	%r1021, [%rd169+76];
+	ld.shared.u32 	%r1020, [%rd181+72];
+	ld.shared.u32 	%r1021, [%rd181+76];
 	// begin inline asm
 	shf.r.wrap.b32 %r1019, %r1020, %r1021, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r1024, [%rd169+76];
-	ld.shared.u32 	%r1025, [%rd169+80];
+	ld.shared.u32 	%r1024, [%rd181+76];
+	ld.shared.u32 	%r1025, [%rd181+80];
 	// begin inline asm
 	shf.r.wrap.b32 %r1023, %r1024, %r1025, %r1222;
 	// end inline asm
@@ -1481,9 +1490,9 @@ $L__BB0_59:
 	or.b32  	%r1691, %r1690, 12816;
 	prmt.b32 	%r1692, %r1687, %r1688, %r1691;
 	add.s32 	%r1693, %r1426, 72;
-	cvt.u64.u32 	%rd200, %r1693;
-	add.s64 	%rd201, %rd168, %rd200;
-	ld.shared.u16 	%r1037, [%rd201];
+	cvt.u64.u32 	%rd212, %r1693;
+	add.s64 	%rd213, %rd180, %rd212;
+	ld.shared.u16 	%r1037, [%rd213];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1037; mov.b32 %r1035, {a, a}; mov.b32 %r1036, {b, b};}
 	// end inline asm
@@ -1515,13 +1524,13 @@ $L__BB0_59:
 	// begin inline asm
 	mul.rn.f16x2 %r1059, %r1056, %r1035;
 	// end inline asm
-	ld.shared.u32 	%r1063, [%rd173+72];
-	ld.shared.u32 	%r1064, [%rd173+76];
+	ld.shared.u32 	%r1063, [%rd185+72];
+	ld.shared.u32 	%r1064, [%rd185+76];
 	// begin inline asm
 	shf.r.wrap.b32 %r1062, %r1063, %r1064, %r1265;
 	// end inline asm
-	ld.shared.u32 	%r1067, [%rd173+76];
-	ld.shared.u32 	%r1068, [%rd173+80];
+	ld.shared.u32 	%r1067, [%rd185+76];
+	ld.shared.u32 	%r1068, [%rd185+80];
 	// begin inline asm
 	shf.r.wrap.b32 %r1066, %r1067, %r1068, %r1265;
 	// end inline asm
@@ -1554,9 +1563,9 @@ $L__BB0_59:
 	or.b32  	%r1714, %r1713, 12816;
 	prmt.b32 	%r1715, %r1710, %r1711, %r1714;
 	add.s32 	%r1716, %r1471, 72;
-	cvt.u64.u32 	%rd202, %r1716;
-	add.s64 	%rd203, %rd168, %rd202;
-	ld.shared.u16 	%r1080, [%rd203];
+	cvt.u64.u32 	%rd214, %r1716;
+	add.s64 	%rd215, %rd180, %rd214;
+	ld.shared.u16 	%r1080, [%rd215];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1080; mov.b32 %r1078, {a, a}; mov.b32 %r1079, {b, b};}
 	// end inline asm
@@ -1589,22 +1598,22 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1102, %r1099, %r1078;
 	// end inline asm
 	add.s32 	%r1717, %r1511, 256;
-	cvt.u64.u32 	%rd204, %r1717;
-	add.s64 	%rd205, %rd168, %rd204;
-	ld.shared.v4.u32 	{%r1718, %r1719, %r1720, %r1721}, [%rd205];
+	cvt.u64.u32 	%rd216, %r1717;
+	add.s64 	%rd217, %rd180, %rd216;
+	ld.shared.v4.u32 	{%r1718, %r1719, %r1720, %r1721}, [%rd217];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1041,%r1084,%r1047,%r1090}, {%r1718,%r1719}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1053,%r1096,%r1059,%r1102}, {%r1720,%r1721}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1118, [%rd179+92];
-	ld.shared.u32 	%r1119, [%rd179+96];
+	ld.shared.u32 	%r1118, [%rd191+92];
+	ld.shared.u32 	%r1119, [%rd191+96];
 	// begin inline asm
 	shf.r.wrap.b32 %r1117, %r1118, %r1119, %r1320;
 	// end inline asm
-	ld.shared.u32 	%r1122, [%rd179+96];
-	ld.shared.u32 	%r1123, [%rd179+100];
+	ld.shared.u32 	%r1122, [%rd191+96];
+	ld.shared.u32 	%r1123, [%rd191+100];
 	// begin inline asm
 	shf.r.wrap.b32 %r1121, %r1122, %r1123, %r1320;
 	// end inline asm
@@ -1637,9 +1646,9 @@ $L__BB0_59:
 	or.b32  	%r1742, %r1741, 12816;
 	prmt.b32 	%r1743, %r1738, %r1739, %r1742;
 	add.s32 	%r1744, %r1426, 90;
-	cvt.u64.u32 	%rd206, %r1744;
-	add.s64 	%rd207, %rd168, %rd206;
-	ld.shared.u16 	%r1135, [%rd207];
+	cvt.u64.u32 	%rd218, %r1744;
+	add.s64 	%rd219, %rd180, %rd218;
+	ld.shared.u16 	%r1135, [%rd219];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1135; mov.b32 %r1133, {a, a}; mov.b32 %r1134, {b, b};}
 	// end inline asm
@@ -1671,13 +1680,13 @@ $L__BB0_59:
 	// begin inline asm
 	mul.rn.f16x2 %r1157, %r1154, %r1133;
 	// end inline asm
-	ld.shared.u32 	%r1161, [%rd183+92];
-	ld.shared.u32 	%r1162, [%rd183+96];
+	ld.shared.u32 	%r1161, [%rd195+92];
+	ld.shared.u32 	%r1162, [%rd195+96];
 	// begin inline asm
 	shf.r.wrap.b32 %r1160, %r1161, %r1162, %r1363;
 	// end inline asm
-	ld.shared.u32 	%r1165, [%rd183+96];
-	ld.shared.u32 	%r1166, [%rd183+100];
+	ld.shared.u32 	%r1165, [%rd195+96];
+	ld.shared.u32 	%r1166, [%rd195+100];
 	// begin inline asm
 	shf.r.wrap.b32 %r1164, %r1165, %r1166, %r1363;
 	// end inline asm
@@ -1710,9 +1719,9 @@ $L__BB0_59:
 	or.b32  	%r1765, %r1764, 12816;
 	prmt.b32 	%r1766, %r1761, %r1762, %r1765;
 	add.s32 	%r1767, %r1471, 90;
-	cvt.u64.u32 	%rd208, %r1767;
-	add.s64 	%rd209, %rd168, %rd208;
-	ld.shared.u16 	%r1178, [%rd209];
+	cvt.u64.u32 	%rd220, %r1767;
+	add.s64 	%rd221, %rd180, %rd220;
+	ld.shared.u16 	%r1178, [%rd221];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1178; mov.b32 %r1176, {a, a}; mov.b32 %r1177, {b, b};}
 	// end inline asm
@@ -1745,22 +1754,22 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1200, %r1197, %r1176;
 	// end inline asm
 	add.s32 	%r1768, %r1511, 320;
-	cvt.u64.u32 	%rd210, %r1768;
-	add.s64 	%rd211, %rd168, %rd210;
-	ld.shared.v4.u32 	{%r1769, %r1770, %r1771, %r1772}, [%rd211];
+	cvt.u64.u32 	%rd222, %r1768;
+	add.s64 	%rd223, %rd180, %rd222;
+	ld.shared.v4.u32 	{%r1769, %r1770, %r1771, %r1772}, [%rd223];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1139,%r1182,%r1145,%r1188}, {%r1769,%r1770}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1151,%r1194,%r1157,%r1200}, {%r1771,%r1772}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1216, [%rd169+108];
-	ld.shared.u32 	%r1217, [%rd169+112];
+	ld.shared.u32 	%r1216, [%rd181+108];
+	ld.shared.u32 	%r1217, [%rd181+112];
 	// begin inline asm
 	shf.r.wrap.b32 %r1215, %r1216, %r1217, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r1220, [%rd169+112];
-	ld.shared.u32 	%r1221, [%rd169+116];
+	ld.shared.u32 	%r1220, [%rd181+112];
+	ld.shared.u32 	%r1221, [%rd181+116];
 	// begin inline asm
 	shf.r.wrap.b32 %r1219, %r1220, %r1221, %r1222;
 	// end inline asm
@@ -1793,9 +1802,9 @@ $L__BB0_59:
 	or.b32  	%r1793, %r1792, 12816;
 	prmt.b32 	%r1794, %r1789, %r1790, %r1793;
 	add.s32 	%r1795, %r1426, 108;
-	cvt.u64.u32 	%rd212, %r1795;
-	add.s64 	%rd213, %rd168, %rd212;
-	ld.shared.u16 	%r1233, [%rd213];
+	cvt.u64.u32 	%rd224, %r1795;
+	add.s64 	%rd225, %rd180, %rd224;
+	ld.shared.u16 	%r1233, [%rd225];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1233; mov.b32 %r1231, {a, a}; mov.b32 %r1232, {b, b};}
 	// end inline asm
@@ -1827,13 +1836,13 @@ $L__BB0_59:
 	// begin inline asm
 	mul.rn.f16x2 %r1255, %r1252, %r1231;
 	// end inline asm
-	ld.shared.u32 	%r1259, [%rd173+108];
-	ld.shared.u32 	%r1260, [%rd173+112];
+	ld.shared.u32 	%r1259, [%rd185+108];
+	ld.shared.u32 	%r1260, [%rd185+112];
 	// begin inline asm
 	shf.r.wrap.b32 %r1258, %r1259, %r1260, %r1265;
 	// end inline asm
-	ld.shared.u32 	%r1263, [%rd173+112];
-	ld.shared.u32 	%r1264, [%rd173+116];
+	ld.shared.u32 	%r1263, [%rd185+112];
+	ld.shared.u32 	%r1264, [%rd185+116];
 	// begin inline asm
 	shf.r.wrap.b32 %r1262, %r1263, %r1264, %r1265;
 	// end inline asm
@@ -1866,9 +1875,9 @@ $L__BB0_59:
 	or.b32  	%r1816, %r1815, 12816;
 	prmt.b32 	%r1817, %r1812, %r1813, %r1816;
 	add.s32 	%r1818, %r1471, 108;
-	cvt.u64.u32 	%rd214, %r1818;
-	add.s64 	%rd215, %rd168, %rd214;
-	ld.shared.u16 	%r1276, [%rd215];
+	cvt.u64.u32 	%rd226, %r1818;
+	add.s64 	%rd227, %rd180, %rd226;
+	ld.shared.u16 	%r1276, [%rd227];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1276; mov.b32 %r1274, {a, a}; mov.b32 %r1275, {b, b};}
 	// end inline asm
@@ -1901,22 +1910,22 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1298, %r1295, %r1274;
 	// end inline asm
 	add.s32 	%r1819, %r1511, 384;
-	cvt.u64.u32 	%rd216, %r1819;
-	add.s64 	%rd217, %rd168, %rd216;
-	ld.shared.v4.u32 	{%r1820, %r1821, %r1822, %r1823}, [%rd217];
+	cvt.u64.u32 	%rd228, %r1819;
+	add.s64 	%rd229, %rd180, %rd228;
+	ld.shared.v4.u32 	{%r1820, %r1821, %r1822, %r1823}, [%rd229];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1237,%r1280,%r1243,%r1286}, {%r1820,%r1821}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1249,%r1292,%r1255,%r1298}, {%r1822,%r1823}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1314, [%rd179+128];
-	ld.shared.u32 	%r1315, [%rd179+132];
+	ld.shared.u32 	%r1314, [%rd191+128];
+	ld.shared.u32 	%r1315, [%rd191+132];
 	// begin inline asm
 	shf.r.wrap.b32 %r1313, %r1314, %r1315, %r1320;
 	// end inline asm
-	ld.shared.u32 	%r1318, [%rd179+132];
-	ld.shared.u32 	%r1319, [%rd179+136];
+	ld.shared.u32 	%r1318, [%rd191+132];
+	ld.shared.u32 	%r1319, [%rd191+136];
 	// begin inline asm
 	shf.r.wrap.b32 %r1317, %r1318, %r1319, %r1320;
 	// end inline asm
@@ -1949,9 +1958,9 @@ $L__BB0_59:
 	or.b32  	%r1844, %r1843, 12816;
 	prmt.b32 	%r1845, %r1840, %r1841, %r1844;
 	add.s32 	%r1846, %r1426, 126;
-	cvt.u64.u32 	%rd218, %r1846;
-	add.s64 	%rd219, %rd168, %rd218;
-	ld.shared.u16 	%r1331, [%rd219];
+	cvt.u64.u32 	%rd230, %r1846;
+	add.s64 	%rd231, %rd180, %rd230;
+	ld.shared.u16 	%r1331, [%rd231];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1331; mov.b32 %r1329, {a, a}; mov.b32 %r1330, {b, b};}
 	// end inline asm
@@ -1983,13 +1992,13 @@ $L__BB0_59:
 	// begin inline asm
 	mul.rn.f16x2 %r1353, %r1350, %r1329;
 	// end inline asm
-	ld.shared.u32 	%r1357, [%rd183+128];
-	ld.shared.u32 	%r1358, [%rd183+132];
+	ld.shared.u32 	%r1357, [%rd195+128];
+	ld.shared.u32 	%r1358, [%rd195+132];
 	// begin inline asm
 	shf.r.wrap.b32 %r1356, %r1357, %r1358, %r1363;
 	// end inline asm
-	ld.shared.u32 	%r1361, [%rd183+132];
-	ld.shared.u32 	%r1362, [%rd183+136];
+	ld.shared.u32 	%r1361, [%rd195+132];
+	ld.shared.u32 	%r1362, [%rd195+136];
 	// begin inline asm
 	shf.r.wrap.b32 %r1360, %r1361, %r1362, %r1363;
 	// end inline asm
@@ -2022,9 +2031,9 @@ $L__BB0_59:
 	or.b32  	%r1867, %r1866, 12816;
 	prmt.b32 	%r1868, %r1863, %r1864, %r1867;
 	add.s32 	%r1869, %r1471, 126;
-	cvt.u64.u32 	%rd220, %r1869;
-	add.s64 	%rd221, %rd168, %rd220;
-	ld.shared.u16 	%r1374, [%rd221];
+	cvt.u64.u32 	%rd232, %r1869;
+	add.s64 	%rd233, %rd180, %rd232;
+	ld.shared.u16 	%r1374, [%rd233];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1374; mov.b32 %r1372, {a, a}; mov.b32 %r1373, {b, b};}
 	// end inline asm
@@ -2057,9 +2066,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1396, %r1393, %r1372;
 	// end inline asm
 	add.s32 	%r1870, %r1511, 448;
-	cvt.u64.u32 	%rd222, %r1870;
-	add.s64 	%rd223, %rd168, %rd222;
-	ld.shared.v4.u32 	{%r1871, %r1872, %r1873, %r1874}, [%rd223];
+	cvt.u64.u32 	%rd234, %r1870;
+	add.s64 	%rd235, %rd180, %rd234;
+	ld.shared.v4.u32 	{%r1871, %r1872, %r1873, %r1874}, [%rd235];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1335,%r1378,%r1341,%r1384}, {%r1871,%r1872}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -2084,23 +2093,23 @@ $L__BB0_62:
 $L__BB0_63:
 	.pragma "nounroll";
 	setp.lt.u32 	%p62, %r2092, 8;
-	selp.b64 	%rd224, %rd21, %rd302, %p62;
+	selp.b64 	%rd236, %rd21, %rd320, %p62;
 	shl.b32 	%r1885, %r2092, 2;
 	and.b32  	%r1886, %r1885, 28;
 	// begin inline asm
-	mov.b64 {%r1881,%r1882}, %rd224;
+	mov.b64 {%r1881,%r1882}, %rd236;
 	// end inline asm
 	mov.u32 	%r1887, 31;
 	mov.u32 	%r1888, -1;
 	shfl.sync.idx.b32 	%r1884|%p63, %r1882, %r1886, %r1887, %r1888;
 	shfl.sync.idx.b32 	%r1883|%p64, %r1881, %r1886, %r1887, %r1888;
 	// begin inline asm
-	mov.b64 %rd225, {%r1883,%r1884};
+	mov.b64 %rd237, {%r1883,%r1884};
 	// end inline asm
 	and.b32  	%r1892, %r36, 2147483520;
 	or.b32  	%r1893, %r1892, 32;
 	mad.lo.s32 	%r1894, %r2092, %r1893, %r2091;
-	cvt.u32.u64 	%r1895, %rd225;
+	cvt.u32.u64 	%r1895, %rd237;
 	shl.b32 	%r1896, %r5, 1;
 	add.s32 	%r1897, %r2090, %r1896;
 	mul.lo.s32 	%r1898, %r1897, 144;
@@ -2114,7 +2123,7 @@ $L__BB0_63:
 	min.s32 	%r106, %r105, %r1903;
 	sub.s32 	%r1904, %r1898, %r104;
 	cvt.s64.s32 	%rd35, %r1904;
-	cvt.u32.u64 	%r1905, %rd168;
+	cvt.u32.u64 	%r1905, %rd180;
 	add.s32 	%r107, %r1894, %r1905;
 	shl.b32 	%r1907, %r4, 4;
 	and.b32  	%r1908, %r1907, 496;
@@ -2122,13 +2131,13 @@ $L__BB0_63:
 	setp.gt.s32 	%p65, %r1909, %r106;
 	@%p65 bra 	$L__BB0_65;
 
-	cvt.u64.u32 	%rd228, %r1908;
-	add.s64 	%rd229, %rd228, %rd35;
+	cvt.u64.u32 	%rd242, %r1908;
+	add.s64 	%rd243, %rd242, %rd35;
 	add.s32 	%r1910, %r107, %r1908;
-	cvta.to.global.u64 	%rd230, %rd225;
-	add.s64 	%rd227, %rd230, %rd229;
+	cvta.to.global.u64 	%rd244, %rd237;
+	add.s64 	%rd240, %rd244, %rd243;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1910], [%rd227], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1910], [%rd240], 16, %rd239;
 	// end inline asm
 
 $L__BB0_65:
@@ -2137,13 +2146,13 @@ $L__BB0_65:
 	@%p66 bra 	$L__BB0_67;
 
 	or.b32  	%r1922, %r1908, 512;
-	cvt.u64.u32 	%rd232, %r1922;
-	add.s64 	%rd233, %rd232, %rd35;
+	cvt.u64.u32 	%rd248, %r1922;
+	add.s64 	%rd249, %rd248, %rd35;
 	add.s32 	%r1918, %r107, %r1922;
-	cvta.to.global.u64 	%rd234, %rd225;
-	add.s64 	%rd231, %rd234, %rd233;
+	cvta.to.global.u64 	%rd250, %rd237;
+	add.s64 	%rd246, %rd250, %rd249;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1918], [%rd231], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1918], [%rd246], 16, %rd239;
 	// end inline asm
 
 $L__BB0_67:
@@ -2152,13 +2161,13 @@ $L__BB0_67:
 	@%p67 bra 	$L__BB0_69;
 
 	or.b32  	%r1931, %r1908, 1024;
-	cvt.u64.u32 	%rd236, %r1931;
-	add.s64 	%rd237, %rd236, %rd35;
+	cvt.u64.u32 	%rd254, %r1931;
+	add.s64 	%rd255, %rd254, %rd35;
 	add.s32 	%r1927, %r107, %r1931;
-	cvta.to.global.u64 	%rd238, %rd225;
-	add.s64 	%rd235, %rd238, %rd237;
+	cvta.to.global.u64 	%rd256, %rd237;
+	add.s64 	%rd252, %rd256, %rd255;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1927], [%rd235], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1927], [%rd252], 16, %rd239;
 	// end inline asm
 
 $L__BB0_69:
@@ -2183,42 +2192,42 @@ $L__BB0_69:
 	@%p69 bra 	$L__BB0_74;
 
 	add.s32 	%r1961, %r1935, %r1908;
-	cvt.s64.s32 	%rd240, %r1961;
-	add.s64 	%rd241, %rd240, %rd35;
+	cvt.s64.s32 	%rd258, %r1961;
+	add.s64 	%rd259, %rd258, %rd35;
 	sub.s32 	%r1962, %r106, %r1961;
 	max.s32 	%r1956, %r1962, 0;
 	add.s32 	%r1955, %r107, %r1961;
-	cvta.to.global.u64 	%rd242, %rd225;
-	add.s64 	%rd239, %rd242, %rd241;
+	cvta.to.global.u64 	%rd260, %rd237;
+	add.s64 	%rd257, %rd260, %rd259;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1955], [%rd239], 16, %r1956;
+	cp.async.cg.shared.global [%r1955], [%rd257], 16, %r1956;
 	// end inline asm
 	add.s32 	%r2093, %r1961, 512;
 	setp.eq.s32 	%p70, %r109, 1;
 	@%p70 bra 	$L__BB0_74;
 
 	add.s32 	%r1970, %r1961, 512;
-	cvt.s64.s32 	%rd244, %r1970;
-	add.s64 	%rd245, %rd244, %rd35;
+	cvt.s64.s32 	%rd262, %r1970;
+	add.s64 	%rd263, %rd262, %rd35;
 	sub.s32 	%r1971, %r106, %r1970;
 	max.s32 	%r1964, %r1971, 0;
 	add.s32 	%r1963, %r107, %r1970;
-	add.s64 	%rd243, %rd242, %rd245;
+	add.s64 	%rd261, %rd260, %rd263;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1963], [%rd243], 16, %r1964;
+	cp.async.cg.shared.global [%r1963], [%rd261], 16, %r1964;
 	// end inline asm
 	add.s32 	%r2093, %r1961, 1024;
 	setp.eq.s32 	%p71, %r109, 2;
 	@%p71 bra 	$L__BB0_74;
 
-	cvt.s64.s32 	%rd248, %r2093;
-	add.s64 	%rd249, %rd248, %rd35;
+	cvt.s64.s32 	%rd266, %r2093;
+	add.s64 	%rd267, %rd266, %rd35;
 	sub.s32 	%r1974, %r106, %r2093;
 	max.s32 	%r1973, %r1974, 0;
-	add.s64 	%rd247, %rd242, %rd249;
+	add.s64 	%rd265, %rd260, %rd267;
 	add.s32 	%r1972, %r107, %r2093;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1972], [%rd247], 16, %r1973;
+	cp.async.cg.shared.global [%r1972], [%rd265], 16, %r1973;
 	// end inline asm
 	add.s32 	%r2093, %r1961, 1536;
 
@@ -2226,47 +2235,47 @@ $L__BB0_74:
 	setp.lt.u32 	%p72, %r108, 1536;
 	@%p72 bra 	$L__BB0_77;
 
-	cvta.to.global.u64 	%rd36, %rd225;
+	cvta.to.global.u64 	%rd36, %rd237;
 
 $L__BB0_76:
-	cvt.s64.s32 	%rd255, %r2093;
-	add.s64 	%rd256, %rd255, %rd35;
+	cvt.s64.s32 	%rd273, %r2093;
+	add.s64 	%rd274, %rd273, %rd35;
 	sub.s32 	%r1988, %r106, %r2093;
 	max.s32 	%r1981, %r1988, 0;
-	add.s64 	%rd251, %rd36, %rd256;
+	add.s64 	%rd269, %rd36, %rd274;
 	add.s32 	%r1980, %r107, %r2093;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1980], [%rd251], 16, %r1981;
+	cp.async.cg.shared.global [%r1980], [%rd269], 16, %r1981;
 	// end inline asm
 	add.s32 	%r1989, %r2093, 512;
-	cvt.s64.s32 	%rd257, %r1989;
-	add.s64 	%rd258, %rd257, %rd35;
+	cvt.s64.s32 	%rd275, %r1989;
+	add.s64 	%rd276, %rd275, %rd35;
 	sub.s32 	%r1990, %r106, %r1989;
 	max.s32 	%r1983, %r1990, 0;
 	add.s32 	%r1982, %r107, %r1989;
-	add.s64 	%rd252, %rd36, %rd258;
+	add.s64 	%rd270, %rd36, %rd276;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1982], [%rd252], 16, %r1983;
+	cp.async.cg.shared.global [%r1982], [%rd270], 16, %r1983;
 	// end inline asm
 	add.s32 	%r1991, %r2093, 1024;
-	cvt.s64.s32 	%rd259, %r1991;
-	add.s64 	%rd260, %rd259, %rd35;
+	cvt.s64.s32 	%rd277, %r1991;
+	add.s64 	%rd278, %rd277, %rd35;
 	sub.s32 	%r1992, %r106, %r1991;
 	max.s32 	%r1985, %r1992, 0;
 	add.s32 	%r1984, %r107, %r1991;
-	add.s64 	%rd253, %rd36, %rd260;
+	add.s64 	%rd271, %rd36, %rd278;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1984], [%rd253], 16, %r1985;
+	cp.async.cg.shared.global [%r1984], [%rd271], 16, %r1985;
 	// end inline asm
 	add.s32 	%r1993, %r2093, 1536;
-	cvt.s64.s32 	%rd261, %r1993;
-	add.s64 	%rd262, %rd261, %rd35;
+	cvt.s64.s32 	%rd279, %r1993;
+	add.s64 	%rd280, %rd279, %rd35;
 	sub.s32 	%r1994, %r106, %r1993;
 	max.s32 	%r1987, %r1994, 0;
 	add.s32 	%r1986, %r107, %r1993;
-	add.s64 	%rd254, %rd36, %rd262;
+	add.s64 	%rd272, %rd36, %rd280;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1986], [%rd254], 16, %r1987;
+	cp.async.cg.shared.global [%r1986], [%rd272], 16, %r1987;
 	// end inline asm
 	add.s32 	%r2093, %r2093, 2048;
 	setp.lt.s32 	%p73, %r2093, %r105;
@@ -2291,7 +2300,7 @@ $L__BB0_78:
 	shl.b32 	%r2011, %r4, 3;
 	add.s32 	%r120, %r2009, %r2011;
 	shl.b32 	%r2012, %r4, 4;
-	cvt.u32.u64 	%r2013, %rd168;
+	cvt.u32.u64 	%r2013, %rd180;
 	add.s32 	%r2014, %r2012, %r2013;
 	mad.lo.s32 	%r2015, %r5, 2304, 2032;
 	and.b32  	%r2016, %r2015, -2048;
@@ -2306,10 +2315,10 @@ $L__BB0_80:
 	add.s32 	%r2021, %r2095, %r2072;
 	mad.lo.s32 	%r2022, %r2021, %r164, %r120;
 	mad.lo.s32 	%r2020, %r2095, %r122, %r121;
-	mul.wide.u32 	%rd265, %r2022, 2;
-	add.s64 	%rd264, %rd33, %rd265;
+	mul.wide.u32 	%rd283, %r2022, 2;
+	add.s64 	%rd282, %rd33, %rd283;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2020], [%rd264], 16;
+	cp.async.ca.shared.global [%r2020], [%rd282], 16;
 	// end inline asm
 	add.s32 	%r2095, %r2095, 1;
 	setp.lt.s32 	%p78, %r2095, %r191;
@@ -2332,14 +2341,14 @@ $L__BB0_81:
 $L__BB0_82:
 	and.b32  	%r127, %r4, 31;
 	shl.b32 	%r2030, %r4, 4;
-	cvt.u64.u32 	%rd266, %r2030;
-	mov.u64 	%rd267, shared;
-	add.s64 	%rd268, %rd267, %rd266;
+	cvt.u64.u32 	%rd284, %r2030;
+	mov.u64 	%rd285, shared;
+	add.s64 	%rd286, %rd285, %rd284;
 	add.f32 	%f213, %f315, %f319;
 	add.f32 	%f214, %f314, %f318;
 	add.f32 	%f215, %f313, %f317;
 	add.f32 	%f216, %f312, %f316;
-	st.shared.v4.f32 	[%rd268], {%f216, %f215, %f214, %f213};
+	st.shared.v4.f32 	[%rd286], {%f216, %f215, %f214, %f213};
 	bar.sync 	0;
 	shr.u32 	%r2031, %r4, 5;
 	setp.ne.s32 	%p80, %r2031, 0;
@@ -2369,33 +2378,33 @@ $L__BB0_86:
 	shl.b32 	%r2041, %r2098, 5;
 	or.b32  	%r2042, %r2041, %r127;
 	shl.b32 	%r2043, %r2042, 4;
-	cvt.u64.u32 	%rd269, %r2043;
-	add.s64 	%rd271, %rd267, %rd269;
-	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd271];
+	cvt.u64.u32 	%rd287, %r2043;
+	add.s64 	%rd289, %rd285, %rd287;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd289];
 	add.f32 	%f238, %f344, %f230;
 	add.f32 	%f239, %f345, %f231;
 	add.f32 	%f240, %f346, %f232;
 	add.f32 	%f241, %f347, %f233;
 	add.s32 	%r2044, %r2043, 512;
-	cvt.u64.u32 	%rd272, %r2044;
-	add.s64 	%rd273, %rd267, %rd272;
-	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd273];
+	cvt.u64.u32 	%rd290, %r2044;
+	add.s64 	%rd291, %rd285, %rd290;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd291];
 	add.f32 	%f250, %f238, %f242;
 	add.f32 	%f251, %f239, %f243;
 	add.f32 	%f252, %f240, %f244;
 	add.f32 	%f253, %f241, %f245;
 	add.s32 	%r2045, %r2043, 1024;
-	cvt.u64.u32 	%rd274, %r2045;
-	add.s64 	%rd275, %rd267, %rd274;
-	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd275];
+	cvt.u64.u32 	%rd292, %r2045;
+	add.s64 	%rd293, %rd285, %rd292;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd293];
 	add.f32 	%f262, %f250, %f254;
 	add.f32 	%f263, %f251, %f255;
 	add.f32 	%f264, %f252, %f256;
 	add.f32 	%f265, %f253, %f257;
 	add.s32 	%r2046, %r2043, 1536;
-	cvt.u64.u32 	%rd276, %r2046;
-	add.s64 	%rd277, %rd267, %rd276;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd277];
+	cvt.u64.u32 	%rd294, %r2046;
+	add.s64 	%rd295, %rd285, %rd294;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd295];
 	add.f32 	%f344, %f262, %f266;
 	add.f32 	%f345, %f263, %f267;
 	add.f32 	%f346, %f264, %f268;
@@ -2415,9 +2424,9 @@ $L__BB0_87:
 
 $L__BB0_89:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd278, %r2099;
-	add.s64 	%rd280, %rd267, %rd278;
-	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd280];
+	cvt.u64.u32 	%rd296, %r2099;
+	add.s64 	%rd298, %rd285, %rd296;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd298];
 	add.f32 	%f344, %f344, %f274;
 	add.f32 	%f345, %f345, %f275;
 	add.f32 	%f346, %f346, %f276;
@@ -2428,21 +2437,21 @@ $L__BB0_89:
 	@%p85 bra 	$L__BB0_89;
 
 $L__BB0_90:
-	ld.param.u64 	%rd295, [product8_param_0+80];
+	ld.param.u64 	%rd313, [product8_param_0+80];
 	shl.b32 	%r2052, %r4, 1;
 	and.b32  	%r2053, %r2052, 6;
 	add.s32 	%r141, %r2072, %r2053;
 	setp.ge.s32 	%p86, %r141, %r2073;
 	setp.lt.s32 	%p87, %r33, 1;
 	or.pred  	%p88, %p86, %p87;
-	cvta.to.global.u64 	%rd281, %rd295;
-	mul.wide.s32 	%rd282, %r141, 8;
-	add.s64 	%rd37, %rd281, %rd282;
+	cvta.to.global.u64 	%rd299, %rd313;
+	mul.wide.s32 	%rd300, %r141, 8;
+	add.s64 	%rd37, %rd299, %rd300;
 	@%p88 bra 	$L__BB0_98;
 
-	ld.param.u64 	%rd296, [product8_param_0+72];
+	ld.param.u64 	%rd314, [product8_param_0+72];
 	ld.param.u32 	%r2067, [product8_param_0+88];
-	setp.ne.s64 	%p89, %rd296, 0;
+	setp.ne.s64 	%p89, %rd314, 0;
 	setp.eq.s32 	%p90, %r2067, 2;
 	and.pred  	%p91, %p89, %p90;
 	@%p91 bra 	$L__BB0_93;
@@ -2479,24 +2488,24 @@ $L__BB0_94:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f284;
 	// end inline asm
-	mul.wide.u32 	%rd283, %r145, 2;
-	add.s64 	%rd284, %rd1, %rd283;
-	st.global.u16 	[%rd284], %rs13;
+	mul.wide.u32 	%rd301, %r145, 2;
+	add.s64 	%rd302, %rd1, %rd301;
+	st.global.u16 	[%rd302], %rs13;
 	bra.uni 	$L__BB0_98;
 
 $L__BB0_96:
 	mul.f32 	%f291, %f344, %f348;
-	mul.wide.u32 	%rd285, %r145, 4;
-	add.s64 	%rd286, %rd1, %rd285;
-	st.global.f32 	[%rd286], %f291;
+	mul.wide.u32 	%rd303, %r145, 4;
+	add.s64 	%rd304, %rd1, %rd303;
+	st.global.f32 	[%rd304], %f291;
 	setp.lt.s32 	%p94, %r33, 9;
 	@%p94 bra 	$L__BB0_98;
 
 	add.s32 	%r2059, %r145, 8;
-	mul.wide.u32 	%rd287, %r2059, 4;
-	add.s64 	%rd288, %rd1, %rd287;
+	mul.wide.u32 	%rd305, %r2059, 4;
+	add.s64 	%rd306, %rd1, %rd305;
 	mul.f32 	%f292, %f346, %f348;
-	st.global.f32 	[%rd288], %f292;
+	st.global.f32 	[%rd306], %f292;
 
 $L__BB0_98:
 	add.s32 	%r2102, %r141, 1;
@@ -2504,9 +2513,9 @@ $L__BB0_98:
 	or.pred  	%p97, %p96, %p87;
 	@%p97 bra 	$L__BB0_106;
 
-	ld.param.u64 	%rd297, [product8_param_0+72];
+	ld.param.u64 	%rd315, [product8_param_0+72];
 	ld.param.u32 	%r2069, [product8_param_0+88];
-	setp.ne.s64 	%p98, %rd297, 0;
+	setp.ne.s64 	%p98, %rd315, 0;
 	setp.eq.s32 	%p99, %r2069, 2;
 	and.pred  	%p100, %p98, %p99;
 	@%p100 bra 	$L__BB0_101;
@@ -2542,24 +2551,24 @@ $L__BB0_102:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f295;
 	// end inline asm
-	mul.wide.u32 	%rd289, %r150, 2;
-	add.s64 	%rd290, %rd1, %rd289;
-	st.global.u16 	[%rd290], %rs14;
+	mul.wide.u32 	%rd307, %r150, 2;
+	add.s64 	%rd308, %rd1, %rd307;
+	st.global.u16 	[%rd308], %rs14;
 	bra.uni 	$L__BB0_106;
 
 $L__BB0_104:
 	mul.f32 	%f302, %f345, %f349;
-	mul.wide.u32 	%rd291, %r150, 4;
-	add.s64 	%rd292, %rd1, %rd291;
-	st.global.f32 	[%rd292], %f302;
+	mul.wide.u32 	%rd309, %r150, 4;
+	add.s64 	%rd310, %rd1, %rd309;
+	st.global.f32 	[%rd310], %f302;
 	setp.lt.s32 	%p103, %r33, 9;
 	@%p103 bra 	$L__BB0_106;
 
 	add.s32 	%r2065, %r150, 8;
-	mul.wide.u32 	%rd293, %r2065, 4;
-	add.s64 	%rd294, %rd1, %rd293;
+	mul.wide.u32 	%rd311, %r2065, 4;
+	add.s64 	%rd312, %rd1, %rd311;
 	mul.f32 	%f303, %f347, %f349;
-	st.global.f32 	[%rd294], %f303;
+	st.global.f32 	[%rd312], %f303;
 
 $L__BB0_106:
 	ret;

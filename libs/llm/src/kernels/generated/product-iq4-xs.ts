@@ -19,11 +19,11 @@ const sm_80: string = `.version 8.0
 	.reg .pred 	%p<106>;
 	.reg .b16 	%rs<15>;
 	.reg .f32 	%f<350>;
-	.reg .b32 	%r<2282>;
-	.reg .b64 	%rd<307>;
+	.reg .b32 	%r<2283>;
+	.reg .b64 	%rd<325>;
 
 
-	ld.param.v2.u32 	{%r2258, %r159}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r2259, %r159}, [product8_param_0+24];
 	ld.param.v2.u32 	{%r160, %r161}, [product8_param_0+32];
 	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+48];
 	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+64];
@@ -32,8 +32,8 @@ const sm_80: string = `.version 8.0
 	ld.param.u64 	%rd42, [product8_param_0+56];
 	ld.param.u64 	%rd41, [product8_param_0+40];
 	ld.param.u64 	%rd40, [product8_param_0+16];
-	ld.param.u64 	%rd303, [product8_param_0+8];
-	ld.param.u64 	%rd305, [product8_param_0];
+	ld.param.u64 	%rd321, [product8_param_0+8];
+	ld.param.u64 	%rd323, [product8_param_0];
 	cvta.to.global.u64 	%rd1, %rd42;
 	cvta.to.global.u64 	%rd5, %rd43;
 	setp.eq.s64 	%p1, %rd43, 0;
@@ -58,19 +58,19 @@ $L__BB0_2:
 	mul.wide.s32 	%rd45, %r6, 32;
 	add.s64 	%rd46, %rd5, %rd45;
 	ld.volatile.global.u64 	%rd47, [%rd46+24];
-	cvt.u32.u64 	%r2251, %rd47;
+	cvt.u32.u64 	%r2252, %rd47;
 	shr.u64 	%rd48, %rd47, 32;
 	cvt.u32.u64 	%r167, %rd48;
-	add.s32 	%r2252, %r167, %r2251;
+	add.s32 	%r2253, %r167, %r2252;
 	bra.uni 	$L__BB0_5;
 
 $L__BB0_4:
-	shl.b32 	%r2251, %r6, 3;
-	add.s32 	%r168, %r2251, 8;
-	min.s32 	%r2252, %r168, %r163;
+	shl.b32 	%r2252, %r6, 3;
+	add.s32 	%r168, %r2252, 8;
+	min.s32 	%r2253, %r168, %r163;
 
 $L__BB0_5:
-	mov.u32 	%r2257, %ctaid.x;
+	mov.u32 	%r2258, %ctaid.x;
 	@%p1 bra 	$L__BB0_7;
 
 	min.s32 	%r169, %r157, 2;
@@ -79,67 +79,67 @@ $L__BB0_5:
 	mul.wide.s32 	%rd51, %r169, 8;
 	add.s64 	%rd52, %rd50, %rd51;
 	ld.volatile.global.u64 	%rd53, [%rd52];
-	cvta.global.u64 	%rd305, %rd53;
+	cvta.global.u64 	%rd323, %rd53;
 	add.s32 	%r170, %r157, 1;
 	min.s32 	%r171, %r170, 2;
 	mul.wide.s32 	%rd54, %r171, 8;
 	add.s64 	%rd55, %rd50, %rd54;
 	ld.volatile.global.u64 	%rd56, [%rd55];
-	cvta.global.u64 	%rd303, %rd56;
+	cvta.global.u64 	%rd321, %rd56;
 
 $L__BB0_7:
 	setp.eq.s32 	%p6, %r159, 0;
-	mov.u32 	%r2256, 0;
+	mov.u32 	%r2257, 0;
 	setp.ne.s32 	%p7, %r165, 0;
 	or.pred  	%p8, %p7, %p6;
-	mov.u32 	%r2253, %r2256;
+	mov.u32 	%r2254, %r2257;
 	@%p8 bra 	$L__BB0_9;
 
-	add.s32 	%r173, %r2258, 15;
+	add.s32 	%r173, %r2259, 15;
 	shr.s32 	%r174, %r173, 4;
-	setp.lt.s32 	%p9, %r2257, %r174;
-	selp.b64 	%rd305, %rd305, %rd303, %p9;
-	selp.b32 	%r2253, 0, %r2258, %p9;
+	setp.lt.s32 	%p9, %r2258, %r174;
+	selp.b64 	%rd323, %rd323, %rd321, %p9;
+	selp.b32 	%r2254, 0, %r2259, %p9;
 	selp.b32 	%r175, 0, %r174, %p9;
-	sub.s32 	%r2257, %r2257, %r175;
-	selp.b32 	%r2258, %r2258, %r159, %p9;
+	sub.s32 	%r2258, %r2258, %r175;
+	selp.b32 	%r2259, %r2259, %r159, %p9;
 
 $L__BB0_9:
-	setp.eq.s32 	%p10, %r2253, 0;
+	setp.eq.s32 	%p10, %r2254, 0;
 	@%p10 bra 	$L__BB0_13;
 
 	setp.eq.s32 	%p12, %r160, 0;
 	or.pred  	%p13, %p7, %p12;
-	mov.u32 	%r2256, %r2253;
+	mov.u32 	%r2257, %r2254;
 	@%p13 bra 	$L__BB0_13;
 
-	add.s32 	%r177, %r2258, 15;
+	add.s32 	%r177, %r2259, 15;
 	shr.s32 	%r24, %r177, 4;
-	setp.lt.s32 	%p14, %r2257, %r24;
-	mov.u32 	%r2256, %r2253;
+	setp.lt.s32 	%p14, %r2258, %r24;
+	mov.u32 	%r2257, %r2254;
 	@%p14 bra 	$L__BB0_13;
 
-	sub.s32 	%r2257, %r2257, %r24;
-	add.s32 	%r2256, %r2258, %r2253;
-	mov.u64 	%rd305, %rd40;
-	mov.u32 	%r2258, %r160;
+	sub.s32 	%r2258, %r2258, %r24;
+	add.s32 	%r2257, %r2259, %r2254;
+	mov.u64 	%rd323, %rd40;
+	mov.u32 	%r2259, %r160;
 
 $L__BB0_13:
 	setp.eq.s32 	%p15, %r165, 0;
 	selp.b32 	%r178, 16, 8, %p15;
-	mul.lo.s32 	%r179, %r2257, %r178;
+	mul.lo.s32 	%r179, %r2258, %r178;
 	and.b32  	%r180, %r4, 28;
 	shr.u32 	%r181, %r180, 2;
 	or.b32  	%r31, %r179, %r181;
 	shr.u32 	%r182, %r161, 8;
 	mul.lo.s32 	%r183, %r182, 136;
-	add.s32 	%r184, %r2258, -1;
+	add.s32 	%r184, %r2259, -1;
 	min.s32 	%r185, %r31, %r184;
 	cvt.u64.u32 	%rd16, %r183;
 	mul.wide.u32 	%rd17, %r185, %r183;
 	@%p15 bra 	$L__BB0_15;
 
-	add.s64 	%rd306, %rd303, %rd17;
+	add.s64 	%rd324, %rd321, %rd17;
 	bra.uni 	$L__BB0_16;
 
 $L__BB0_15:
@@ -147,13 +147,13 @@ $L__BB0_15:
 	min.s32 	%r188, %r186, %r184;
 	cvt.u64.u32 	%rd57, %r188;
 	mul.lo.s64 	%rd58, %rd57, %rd16;
-	add.s64 	%rd306, %rd305, %rd58;
+	add.s64 	%rd324, %rd323, %rd58;
 
 $L__BB0_16:
-	add.s64 	%rd21, %rd305, %rd17;
-	add.s32 	%r32, %r31, %r2256;
-	sub.s32 	%r33, %r2258, %r31;
-	sub.s32 	%r189, %r2252, %r2251;
+	add.s64 	%rd21, %rd323, %rd17;
+	add.s32 	%r32, %r31, %r2257;
+	sub.s32 	%r33, %r2259, %r31;
+	sub.s32 	%r189, %r2253, %r2252;
 	setp.eq.s32 	%p16, %r189, 0;
 	@%p16 bra 	$L__BB0_106;
 
@@ -162,35 +162,38 @@ $L__BB0_16:
 	shr.u32 	%r192, %r191, 8;
 	mul.lo.s32 	%r193, %r192, %r190;
 	mov.u32 	%r194, %nctaid.z;
-	div.u32 	%r2269, %r193, %r194;
+	div.u32 	%r2270, %r193, %r194;
 	add.s32 	%r195, %r193, %r192;
 	div.u32 	%r35, %r195, %r194;
 	mad.lo.s32 	%r36, %r5, 136, 127;
 	shl.b32 	%r37, %r5, 9;
-	setp.gt.s32 	%p17, %r35, %r2269;
+	setp.gt.s32 	%p17, %r35, %r2270;
 	setp.lt.u32 	%p18, %r4, 512;
 	and.pred  	%p19, %p17, %p18;
 	@%p19 bra 	$L__BB0_18;
 	bra.uni 	$L__BB0_34;
 
 $L__BB0_18:
-	sub.s32 	%r196, %r35, %r2269;
+	sub.s32 	%r196, %r35, %r2270;
 	min.s32 	%r197, %r196, %r5;
 	mul.lo.s32 	%r38, %r197, 136;
 	shr.s32 	%r198, %r161, 31;
 	shr.u32 	%r199, %r198, 24;
 	add.s32 	%r200, %r161, %r199;
 	shr.s32 	%r201, %r200, 8;
-	sub.s32 	%r202, %r201, %r2269;
+	sub.s32 	%r202, %r201, %r2270;
 	mul.lo.s32 	%r39, %r202, 136;
-	shr.u32 	%r2259, %r4, 5;
-	mov.u64 	%rd65, shared;
+	shr.u32 	%r2260, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd61;
+	// end inline asm
+	mov.u64 	%rd67, shared;
 
 $L__BB0_19:
 	.pragma "nounroll";
-	setp.lt.u32 	%p20, %r2259, 8;
-	selp.b64 	%rd59, %rd21, %rd306, %p20;
-	shl.b32 	%r207, %r2259, 2;
+	setp.lt.u32 	%p20, %r2260, 8;
+	selp.b64 	%rd59, %rd21, %rd324, %p20;
+	shl.b32 	%r207, %r2260, 2;
 	and.b32  	%r208, %r207, 28;
 	// begin inline asm
 	mov.b64 {%r203,%r204}, %rd59;
@@ -205,7 +208,7 @@ $L__BB0_19:
 	and.b32  	%r214, %r36, 2147483520;
 	or.b32  	%r42, %r214, 32;
 	cvt.u32.u64 	%r215, %rd60;
-	mul.lo.s32 	%r43, %r2269, 136;
+	mul.lo.s32 	%r43, %r2270, 136;
 	add.s32 	%r216, %r43, %r215;
 	and.b32  	%r44, %r216, 31;
 	add.s32 	%r217, %r44, %r39;
@@ -217,17 +220,17 @@ $L__BB0_19:
 	setp.gt.s32 	%p23, %r224, %r45;
 	@%p23 bra 	$L__BB0_21;
 
-	cvt.u64.u32 	%rd62, %r223;
+	cvt.u64.u32 	%rd64, %r223;
 	sub.s32 	%r232, %r43, %r44;
-	cvt.s64.s32 	%rd63, %r232;
-	add.s64 	%rd64, %rd62, %rd63;
-	cvt.u32.u64 	%r233, %rd65;
-	mad.lo.s32 	%r234, %r2259, %r42, %r233;
+	cvt.s64.s32 	%rd65, %r232;
+	add.s64 	%rd66, %rd64, %rd65;
+	cvt.u32.u64 	%r233, %rd67;
+	mad.lo.s32 	%r234, %r2260, %r42, %r233;
 	add.s32 	%r225, %r234, %r223;
-	cvta.to.global.u64 	%rd66, %rd60;
-	add.s64 	%rd61, %rd66, %rd64;
+	cvta.to.global.u64 	%rd68, %rd60;
+	add.s64 	%rd62, %rd68, %rd66;
 	// begin inline asm
-	cp.async.cg.shared.global [%r225], [%rd61], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r225], [%rd62], 16, %rd61;
 	// end inline asm
 
 $L__BB0_21:
@@ -236,17 +239,17 @@ $L__BB0_21:
 	@%p24 bra 	$L__BB0_23;
 
 	or.b32  	%r243, %r223, 512;
-	cvt.u64.u32 	%rd68, %r243;
+	cvt.u64.u32 	%rd72, %r243;
 	sub.s32 	%r247, %r43, %r44;
-	cvt.s64.s32 	%rd69, %r247;
-	add.s64 	%rd70, %rd68, %rd69;
-	cvt.u32.u64 	%r248, %rd65;
-	mad.lo.s32 	%r249, %r2259, %r42, %r248;
+	cvt.s64.s32 	%rd73, %r247;
+	add.s64 	%rd74, %rd72, %rd73;
+	cvt.u32.u64 	%r248, %rd67;
+	mad.lo.s32 	%r249, %r2260, %r42, %r248;
 	add.s32 	%r239, %r249, %r243;
-	cvta.to.global.u64 	%rd72, %rd60;
-	add.s64 	%rd67, %rd72, %rd70;
+	cvta.to.global.u64 	%rd76, %rd60;
+	add.s64 	%rd70, %rd76, %rd74;
 	// begin inline asm
-	cp.async.cg.shared.global [%r239], [%rd67], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r239], [%rd70], 16, %rd61;
 	// end inline asm
 
 $L__BB0_23:
@@ -255,17 +258,17 @@ $L__BB0_23:
 	@%p25 bra 	$L__BB0_25;
 
 	or.b32  	%r258, %r223, 1024;
-	cvt.u64.u32 	%rd74, %r258;
+	cvt.u64.u32 	%rd80, %r258;
 	sub.s32 	%r262, %r43, %r44;
-	cvt.s64.s32 	%rd75, %r262;
-	add.s64 	%rd76, %rd74, %rd75;
-	cvt.u32.u64 	%r263, %rd65;
-	mad.lo.s32 	%r264, %r2259, %r42, %r263;
+	cvt.s64.s32 	%rd81, %r262;
+	add.s64 	%rd82, %rd80, %rd81;
+	cvt.u32.u64 	%r263, %rd67;
+	mad.lo.s32 	%r264, %r2260, %r42, %r263;
 	add.s32 	%r254, %r264, %r258;
-	cvta.to.global.u64 	%rd78, %rd60;
-	add.s64 	%rd73, %rd78, %rd76;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd78, %rd84, %rd82;
 	// begin inline asm
-	cp.async.cg.shared.global [%r254], [%rd73], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r254], [%rd78], 16, %rd61;
 	// end inline asm
 
 $L__BB0_25:
@@ -278,7 +281,7 @@ $L__BB0_25:
 	mov.u32 	%r281, -137;
 	sub.s32 	%r282, %r281, %r223;
 	not.b32 	%r283, %r35;
-	add.s32 	%r284, %r2269, %r283;
+	add.s32 	%r284, %r2270, %r283;
 	not.b32 	%r287, %r5;
 	max.s32 	%r288, %r284, %r287;
 	mad.lo.s32 	%r289, %r288, -136, %r282;
@@ -289,115 +292,115 @@ $L__BB0_25:
 	and.b32  	%r47, %r293, 3;
 	setp.eq.s32 	%p27, %r47, 0;
 	cvt.u32.u64 	%r294, %rd23;
-	add.s32 	%r2260, %r268, %r294;
+	add.s32 	%r2261, %r268, %r294;
 	@%p27 bra 	$L__BB0_30;
 
 	add.s32 	%r299, %r268, %r294;
-	cvt.s64.s32 	%rd80, %r299;
+	cvt.s64.s32 	%rd86, %r299;
 	sub.s32 	%r303, %r43, %r44;
-	cvt.s64.s32 	%rd81, %r303;
-	add.s64 	%rd82, %rd80, %rd81;
+	cvt.s64.s32 	%rd87, %r303;
+	add.s64 	%rd88, %rd86, %rd87;
 	sub.s32 	%r304, %r45, %r299;
 	max.s32 	%r296, %r304, 0;
-	cvt.u32.u64 	%r305, %rd65;
-	mad.lo.s32 	%r306, %r2259, %r42, %r305;
+	cvt.u32.u64 	%r305, %rd67;
+	mad.lo.s32 	%r306, %r2260, %r42, %r305;
 	add.s32 	%r295, %r306, %r299;
-	cvta.to.global.u64 	%rd84, %rd60;
-	add.s64 	%rd79, %rd84, %rd82;
+	cvta.to.global.u64 	%rd90, %rd60;
+	add.s64 	%rd85, %rd90, %rd88;
 	// begin inline asm
-	cp.async.cg.shared.global [%r295], [%rd79], 16, %r296;
+	cp.async.cg.shared.global [%r295], [%rd85], 16, %r296;
 	// end inline asm
-	add.s32 	%r2260, %r299, 512;
+	add.s32 	%r2261, %r299, 512;
 	setp.eq.s32 	%p28, %r47, 1;
 	@%p28 bra 	$L__BB0_30;
 
 	add.s32 	%r314, %r269, 512;
-	cvt.s64.s32 	%rd86, %r314;
-	add.s64 	%rd88, %rd86, %rd81;
+	cvt.s64.s32 	%rd92, %r314;
+	add.s64 	%rd94, %rd92, %rd87;
 	sub.s32 	%r320, %r45, %r314;
 	max.s32 	%r308, %r320, 0;
 	add.s32 	%r307, %r306, %r314;
-	add.s64 	%rd85, %rd84, %rd88;
+	add.s64 	%rd91, %rd90, %rd94;
 	// begin inline asm
-	cp.async.cg.shared.global [%r307], [%rd85], 16, %r308;
+	cp.async.cg.shared.global [%r307], [%rd91], 16, %r308;
 	// end inline asm
-	add.s32 	%r2260, %r269, 1024;
+	add.s32 	%r2261, %r269, 1024;
 	setp.eq.s32 	%p29, %r47, 2;
 	@%p29 bra 	$L__BB0_30;
 
-	cvt.s64.s32 	%rd92, %r2260;
-	add.s64 	%rd94, %rd92, %rd81;
-	sub.s32 	%r332, %r45, %r2260;
+	cvt.s64.s32 	%rd98, %r2261;
+	add.s64 	%rd100, %rd98, %rd87;
+	sub.s32 	%r332, %r45, %r2261;
 	max.s32 	%r326, %r332, 0;
-	add.s32 	%r325, %r306, %r2260;
-	add.s64 	%rd91, %rd84, %rd94;
+	add.s32 	%r325, %r306, %r2261;
+	add.s64 	%rd97, %rd90, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r325], [%rd91], 16, %r326;
+	cp.async.cg.shared.global [%r325], [%rd97], 16, %r326;
 	// end inline asm
-	add.s32 	%r2260, %r269, 1536;
+	add.s32 	%r2261, %r269, 1536;
 
 $L__BB0_30:
 	setp.lt.u32 	%p30, %r46, 1536;
 	@%p30 bra 	$L__BB0_33;
 
 	cvta.to.global.u64 	%rd24, %rd60;
-	cvt.u32.u64 	%r342, %rd65;
-	mad.lo.s32 	%r53, %r2259, %r42, %r342;
+	cvt.u32.u64 	%r342, %rd67;
+	mad.lo.s32 	%r53, %r2260, %r42, %r342;
 	sub.s32 	%r343, %r43, %r44;
 	cvt.s64.s32 	%rd25, %r343;
 	add.s32 	%r54, %r44, %r38;
 
 $L__BB0_32:
-	cvt.s64.s32 	%rd102, %r2260;
-	add.s64 	%rd103, %rd102, %rd25;
-	sub.s32 	%r352, %r45, %r2260;
+	cvt.s64.s32 	%rd108, %r2261;
+	add.s64 	%rd109, %rd108, %rd25;
+	sub.s32 	%r352, %r45, %r2261;
 	max.s32 	%r345, %r352, 0;
-	add.s64 	%rd98, %rd24, %rd103;
-	add.s32 	%r344, %r53, %r2260;
+	add.s64 	%rd104, %rd24, %rd109;
+	add.s32 	%r344, %r53, %r2261;
 	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd98], 16, %r345;
+	cp.async.cg.shared.global [%r344], [%rd104], 16, %r345;
 	// end inline asm
-	add.s32 	%r353, %r2260, 512;
-	cvt.s64.s32 	%rd104, %r353;
-	add.s64 	%rd105, %rd104, %rd25;
+	add.s32 	%r353, %r2261, 512;
+	cvt.s64.s32 	%rd110, %r353;
+	add.s64 	%rd111, %rd110, %rd25;
 	sub.s32 	%r354, %r45, %r353;
 	max.s32 	%r347, %r354, 0;
 	add.s32 	%r346, %r53, %r353;
-	add.s64 	%rd99, %rd24, %rd105;
+	add.s64 	%rd105, %rd24, %rd111;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd99], 16, %r347;
+	cp.async.cg.shared.global [%r346], [%rd105], 16, %r347;
 	// end inline asm
-	add.s32 	%r355, %r2260, 1024;
-	cvt.s64.s32 	%rd106, %r355;
-	add.s64 	%rd107, %rd106, %rd25;
+	add.s32 	%r355, %r2261, 1024;
+	cvt.s64.s32 	%rd112, %r355;
+	add.s64 	%rd113, %rd112, %rd25;
 	sub.s32 	%r356, %r45, %r355;
 	max.s32 	%r349, %r356, 0;
 	add.s32 	%r348, %r53, %r355;
-	add.s64 	%rd100, %rd24, %rd107;
+	add.s64 	%rd106, %rd24, %rd113;
 	// begin inline asm
-	cp.async.cg.shared.global [%r348], [%rd100], 16, %r349;
+	cp.async.cg.shared.global [%r348], [%rd106], 16, %r349;
 	// end inline asm
-	add.s32 	%r357, %r2260, 1536;
-	cvt.s64.s32 	%rd108, %r357;
-	add.s64 	%rd109, %rd108, %rd25;
+	add.s32 	%r357, %r2261, 1536;
+	cvt.s64.s32 	%rd114, %r357;
+	add.s64 	%rd115, %rd114, %rd25;
 	sub.s32 	%r358, %r45, %r357;
 	max.s32 	%r351, %r358, 0;
 	add.s32 	%r350, %r53, %r357;
-	add.s64 	%rd101, %rd24, %rd109;
+	add.s64 	%rd107, %rd24, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd101], 16, %r351;
+	cp.async.cg.shared.global [%r350], [%rd107], 16, %r351;
 	// end inline asm
-	add.s32 	%r2260, %r2260, 2048;
-	setp.lt.s32 	%p31, %r2260, %r54;
+	add.s32 	%r2261, %r2261, 2048;
+	setp.lt.s32 	%p31, %r2261, %r54;
 	@%p31 bra 	$L__BB0_32;
 
 $L__BB0_33:
-	add.s32 	%r2259, %r2259, %r5;
-	setp.lt.u32 	%p32, %r2259, 16;
+	add.s32 	%r2260, %r2260, %r5;
+	setp.lt.u32 	%p32, %r2260, 16;
 	@%p32 bra 	$L__BB0_19;
 
 $L__BB0_34:
-	sub.s32 	%r361, %r35, %r2269;
+	sub.s32 	%r361, %r35, %r2270;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
@@ -408,40 +411,40 @@ $L__BB0_34:
 	or.pred  	%p35, %p33, %p34;
 	@%p35 bra 	$L__BB0_37;
 
-	shl.b32 	%r368, %r2269, 8;
+	shl.b32 	%r368, %r2270, 8;
 	shl.b32 	%r370, %r4, 3;
 	add.s32 	%r60, %r368, %r370;
 	shl.b32 	%r371, %r4, 4;
 	cvta.to.global.u64 	%rd27, %rd41;
 	mad.lo.s32 	%r374, %r5, 2176, 2032;
 	and.b32  	%r375, %r374, -2048;
-	mov.u64 	%rd110, shared;
-	cvt.u32.u64 	%r376, %rd110;
+	mov.u64 	%rd116, shared;
+	cvt.u32.u64 	%r376, %rd116;
 	add.s32 	%r377, %r375, %r376;
 	add.s32 	%r378, %r377, %r371;
-	add.s32 	%r2262, %r378, 512;
+	add.s32 	%r2263, %r378, 512;
 	add.s32 	%r62, %r37, 64;
-	mov.u32 	%r2263, 0;
+	mov.u32 	%r2264, 0;
 
 $L__BB0_36:
 	.pragma "nounroll";
-	add.s32 	%r380, %r2263, %r2251;
+	add.s32 	%r380, %r2264, %r2252;
 	mad.lo.s32 	%r381, %r380, %r162, %r60;
-	mul.wide.u32 	%rd112, %r381, 2;
-	add.s64 	%rd111, %rd27, %rd112;
+	mul.wide.u32 	%rd118, %r381, 2;
+	add.s64 	%rd117, %rd27, %rd118;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2262], [%rd111], 16;
+	cp.async.ca.shared.global [%r2263], [%rd117], 16;
 	// end inline asm
-	add.s32 	%r2262, %r2262, %r62;
-	add.s32 	%r2263, %r2263, 1;
-	setp.lt.s32 	%p36, %r2263, %r189;
+	add.s32 	%r2263, %r2263, %r62;
+	add.s32 	%r2264, %r2264, 1;
+	setp.lt.s32 	%p36, %r2264, %r189;
 	@%p36 bra 	$L__BB0_36;
 
 $L__BB0_37:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r67, %r2269, %r5;
+	add.s32 	%r67, %r2270, %r5;
 	setp.gt.s32 	%p38, %r35, %r67;
 	and.pred  	%p39, %p38, %p18;
 	@%p39 bra 	$L__BB0_38;
@@ -457,24 +460,27 @@ $L__BB0_38:
 	shr.s32 	%r392, %r391, 8;
 	sub.s32 	%r393, %r392, %r67;
 	mul.lo.s32 	%r69, %r393, 136;
-	shr.u32 	%r2264, %r4, 5;
-	mov.u64 	%rd119, shared;
+	shr.u32 	%r2265, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd121;
+	// end inline asm
+	mov.u64 	%rd127, shared;
 
 $L__BB0_39:
 	.pragma "nounroll";
-	setp.lt.u32 	%p40, %r2264, 8;
-	selp.b64 	%rd113, %rd21, %rd306, %p40;
-	shl.b32 	%r399, %r2264, 2;
+	setp.lt.u32 	%p40, %r2265, 8;
+	selp.b64 	%rd119, %rd21, %rd324, %p40;
+	shl.b32 	%r399, %r2265, 2;
 	and.b32  	%r400, %r399, 28;
 	// begin inline asm
-	mov.b64 {%r395,%r396}, %rd113;
+	mov.b64 {%r395,%r396}, %rd119;
 	// end inline asm
 	mov.u32 	%r401, 31;
 	mov.u32 	%r402, -1;
 	shfl.sync.idx.b32 	%r398|%p41, %r396, %r400, %r401, %r402;
 	shfl.sync.idx.b32 	%r397|%p42, %r395, %r400, %r401, %r402;
 	// begin inline asm
-	mov.b64 %rd114, {%r397,%r398};
+	mov.b64 %rd120, {%r397,%r398};
 	// end inline asm
 	and.b32  	%r406, %r36, 2147483520;
 	or.b32  	%r72, %r406, 32;
@@ -483,7 +489,7 @@ $L__BB0_39:
 	and.b32  	%r411, %r410, -2048;
 	or.b32  	%r412, %r411, 512;
 	mad.lo.s32 	%r73, %r189, %r408, %r412;
-	cvt.u32.u64 	%r413, %rd114;
+	cvt.u32.u64 	%r413, %rd120;
 	mul.lo.s32 	%r74, %r67, 136;
 	add.s32 	%r415, %r74, %r413;
 	and.b32  	%r75, %r415, 31;
@@ -496,18 +502,18 @@ $L__BB0_39:
 	setp.gt.s32 	%p43, %r423, %r76;
 	@%p43 bra 	$L__BB0_41;
 
-	cvt.u64.u32 	%rd116, %r422;
+	cvt.u64.u32 	%rd124, %r422;
 	sub.s32 	%r431, %r74, %r75;
-	cvt.s64.s32 	%rd117, %r431;
-	add.s64 	%rd118, %rd116, %rd117;
-	mad.lo.s32 	%r432, %r2264, %r72, %r73;
-	cvt.u32.u64 	%r433, %rd119;
+	cvt.s64.s32 	%rd125, %r431;
+	add.s64 	%rd126, %rd124, %rd125;
+	mad.lo.s32 	%r432, %r2265, %r72, %r73;
+	cvt.u32.u64 	%r433, %rd127;
 	add.s32 	%r434, %r432, %r433;
 	add.s32 	%r424, %r434, %r422;
-	cvta.to.global.u64 	%rd120, %rd114;
-	add.s64 	%rd115, %rd120, %rd118;
+	cvta.to.global.u64 	%rd128, %rd120;
+	add.s64 	%rd122, %rd128, %rd126;
 	// begin inline asm
-	cp.async.cg.shared.global [%r424], [%rd115], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r424], [%rd122], 16, %rd121;
 	// end inline asm
 
 $L__BB0_41:
@@ -516,18 +522,18 @@ $L__BB0_41:
 	@%p44 bra 	$L__BB0_43;
 
 	or.b32  	%r443, %r422, 512;
-	cvt.u64.u32 	%rd122, %r443;
+	cvt.u64.u32 	%rd132, %r443;
 	sub.s32 	%r447, %r74, %r75;
-	cvt.s64.s32 	%rd123, %r447;
-	add.s64 	%rd124, %rd122, %rd123;
-	mad.lo.s32 	%r448, %r2264, %r72, %r73;
-	cvt.u32.u64 	%r449, %rd119;
+	cvt.s64.s32 	%rd133, %r447;
+	add.s64 	%rd134, %rd132, %rd133;
+	mad.lo.s32 	%r448, %r2265, %r72, %r73;
+	cvt.u32.u64 	%r449, %rd127;
 	add.s32 	%r450, %r448, %r449;
 	add.s32 	%r439, %r450, %r443;
-	cvta.to.global.u64 	%rd126, %rd114;
-	add.s64 	%rd121, %rd126, %rd124;
+	cvta.to.global.u64 	%rd136, %rd120;
+	add.s64 	%rd130, %rd136, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r439], [%rd121], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r439], [%rd130], 16, %rd121;
 	// end inline asm
 
 $L__BB0_43:
@@ -536,18 +542,18 @@ $L__BB0_43:
 	@%p45 bra 	$L__BB0_45;
 
 	or.b32  	%r459, %r422, 1024;
-	cvt.u64.u32 	%rd128, %r459;
+	cvt.u64.u32 	%rd140, %r459;
 	sub.s32 	%r463, %r74, %r75;
-	cvt.s64.s32 	%rd129, %r463;
-	add.s64 	%rd130, %rd128, %rd129;
-	mad.lo.s32 	%r464, %r2264, %r72, %r73;
-	cvt.u32.u64 	%r465, %rd119;
+	cvt.s64.s32 	%rd141, %r463;
+	add.s64 	%rd142, %rd140, %rd141;
+	mad.lo.s32 	%r464, %r2265, %r72, %r73;
+	cvt.u32.u64 	%r465, %rd127;
 	add.s32 	%r466, %r464, %r465;
 	add.s32 	%r455, %r466, %r459;
-	cvta.to.global.u64 	%rd132, %rd114;
-	add.s64 	%rd127, %rd132, %rd130;
+	cvta.to.global.u64 	%rd144, %rd120;
+	add.s64 	%rd138, %rd144, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r455], [%rd127], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r455], [%rd138], 16, %rd121;
 	// end inline asm
 
 $L__BB0_45:
@@ -571,113 +577,113 @@ $L__BB0_45:
 	and.b32  	%r78, %r497, 3;
 	setp.eq.s32 	%p47, %r78, 0;
 	cvt.u32.u64 	%r498, %rd29;
-	add.s32 	%r2265, %r470, %r498;
+	add.s32 	%r2266, %r470, %r498;
 	@%p47 bra 	$L__BB0_50;
 
 	add.s32 	%r503, %r470, %r498;
-	cvt.s64.s32 	%rd134, %r503;
+	cvt.s64.s32 	%rd146, %r503;
 	sub.s32 	%r507, %r74, %r75;
-	cvt.s64.s32 	%rd135, %r507;
-	add.s64 	%rd136, %rd134, %rd135;
+	cvt.s64.s32 	%rd147, %r507;
+	add.s64 	%rd148, %rd146, %rd147;
 	sub.s32 	%r508, %r76, %r503;
 	max.s32 	%r500, %r508, 0;
-	mad.lo.s32 	%r509, %r2264, %r72, %r73;
-	cvt.u32.u64 	%r510, %rd119;
+	mad.lo.s32 	%r509, %r2265, %r72, %r73;
+	cvt.u32.u64 	%r510, %rd127;
 	add.s32 	%r511, %r509, %r510;
 	add.s32 	%r499, %r511, %r503;
-	cvta.to.global.u64 	%rd138, %rd114;
-	add.s64 	%rd133, %rd138, %rd136;
+	cvta.to.global.u64 	%rd150, %rd120;
+	add.s64 	%rd145, %rd150, %rd148;
 	// begin inline asm
-	cp.async.cg.shared.global [%r499], [%rd133], 16, %r500;
+	cp.async.cg.shared.global [%r499], [%rd145], 16, %r500;
 	// end inline asm
-	add.s32 	%r2265, %r503, 512;
+	add.s32 	%r2266, %r503, 512;
 	setp.eq.s32 	%p48, %r78, 1;
 	@%p48 bra 	$L__BB0_50;
 
 	add.s32 	%r519, %r471, 512;
-	cvt.s64.s32 	%rd140, %r519;
-	add.s64 	%rd142, %rd140, %rd135;
+	cvt.s64.s32 	%rd152, %r519;
+	add.s64 	%rd154, %rd152, %rd147;
 	sub.s32 	%r528, %r76, %r519;
 	max.s32 	%r513, %r528, 0;
 	add.s32 	%r512, %r511, %r519;
-	add.s64 	%rd139, %rd138, %rd142;
+	add.s64 	%rd151, %rd150, %rd154;
 	// begin inline asm
-	cp.async.cg.shared.global [%r512], [%rd139], 16, %r513;
+	cp.async.cg.shared.global [%r512], [%rd151], 16, %r513;
 	// end inline asm
-	add.s32 	%r2265, %r471, 1024;
+	add.s32 	%r2266, %r471, 1024;
 	setp.eq.s32 	%p49, %r78, 2;
 	@%p49 bra 	$L__BB0_50;
 
-	cvt.s64.s32 	%rd146, %r2265;
-	add.s64 	%rd148, %rd146, %rd135;
-	sub.s32 	%r552, %r76, %r2265;
+	cvt.s64.s32 	%rd158, %r2266;
+	add.s64 	%rd160, %rd158, %rd147;
+	sub.s32 	%r552, %r76, %r2266;
 	max.s32 	%r543, %r552, 0;
-	add.s32 	%r542, %r511, %r2265;
-	add.s64 	%rd145, %rd138, %rd148;
+	add.s32 	%r542, %r511, %r2266;
+	add.s64 	%rd157, %rd150, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r542], [%rd145], 16, %r543;
+	cp.async.cg.shared.global [%r542], [%rd157], 16, %r543;
 	// end inline asm
-	add.s32 	%r2265, %r471, 1536;
+	add.s32 	%r2266, %r471, 1536;
 
 $L__BB0_50:
 	setp.lt.u32 	%p50, %r77, 1536;
-	mad.lo.s32 	%r84, %r2264, %r72, %r73;
+	mad.lo.s32 	%r84, %r2265, %r72, %r73;
 	@%p50 bra 	$L__BB0_53;
 
-	cvta.to.global.u64 	%rd30, %rd114;
+	cvta.to.global.u64 	%rd30, %rd120;
 	sub.s32 	%r571, %r74, %r75;
 	cvt.s64.s32 	%rd31, %r571;
 	add.s32 	%r85, %r75, %r68;
-	cvt.u32.u64 	%r572, %rd119;
+	cvt.u32.u64 	%r572, %rd127;
 	add.s32 	%r86, %r84, %r572;
 
 $L__BB0_52:
-	cvt.s64.s32 	%rd156, %r2265;
-	add.s64 	%rd157, %rd156, %rd31;
-	sub.s32 	%r581, %r76, %r2265;
+	cvt.s64.s32 	%rd168, %r2266;
+	add.s64 	%rd169, %rd168, %rd31;
+	sub.s32 	%r581, %r76, %r2266;
 	max.s32 	%r574, %r581, 0;
-	add.s64 	%rd152, %rd30, %rd157;
-	add.s32 	%r573, %r86, %r2265;
+	add.s64 	%rd164, %rd30, %rd169;
+	add.s32 	%r573, %r86, %r2266;
 	// begin inline asm
-	cp.async.cg.shared.global [%r573], [%rd152], 16, %r574;
+	cp.async.cg.shared.global [%r573], [%rd164], 16, %r574;
 	// end inline asm
-	add.s32 	%r582, %r2265, 512;
-	cvt.s64.s32 	%rd158, %r582;
-	add.s64 	%rd159, %rd158, %rd31;
+	add.s32 	%r582, %r2266, 512;
+	cvt.s64.s32 	%rd170, %r582;
+	add.s64 	%rd171, %rd170, %rd31;
 	sub.s32 	%r583, %r76, %r582;
 	max.s32 	%r576, %r583, 0;
 	add.s32 	%r575, %r86, %r582;
-	add.s64 	%rd153, %rd30, %rd159;
+	add.s64 	%rd165, %rd30, %rd171;
 	// begin inline asm
-	cp.async.cg.shared.global [%r575], [%rd153], 16, %r576;
+	cp.async.cg.shared.global [%r575], [%rd165], 16, %r576;
 	// end inline asm
-	add.s32 	%r584, %r2265, 1024;
-	cvt.s64.s32 	%rd160, %r584;
-	add.s64 	%rd161, %rd160, %rd31;
+	add.s32 	%r584, %r2266, 1024;
+	cvt.s64.s32 	%rd172, %r584;
+	add.s64 	%rd173, %rd172, %rd31;
 	sub.s32 	%r585, %r76, %r584;
 	max.s32 	%r578, %r585, 0;
 	add.s32 	%r577, %r86, %r584;
-	add.s64 	%rd154, %rd30, %rd161;
+	add.s64 	%rd166, %rd30, %rd173;
 	// begin inline asm
-	cp.async.cg.shared.global [%r577], [%rd154], 16, %r578;
+	cp.async.cg.shared.global [%r577], [%rd166], 16, %r578;
 	// end inline asm
-	add.s32 	%r586, %r2265, 1536;
-	cvt.s64.s32 	%rd162, %r586;
-	add.s64 	%rd163, %rd162, %rd31;
+	add.s32 	%r586, %r2266, 1536;
+	cvt.s64.s32 	%rd174, %r586;
+	add.s64 	%rd175, %rd174, %rd31;
 	sub.s32 	%r587, %r76, %r586;
 	max.s32 	%r580, %r587, 0;
 	add.s32 	%r579, %r86, %r586;
-	add.s64 	%rd155, %rd30, %rd163;
+	add.s64 	%rd167, %rd30, %rd175;
 	// begin inline asm
-	cp.async.cg.shared.global [%r579], [%rd155], 16, %r580;
+	cp.async.cg.shared.global [%r579], [%rd167], 16, %r580;
 	// end inline asm
-	add.s32 	%r2265, %r2265, 2048;
-	setp.lt.s32 	%p51, %r2265, %r85;
+	add.s32 	%r2266, %r2266, 2048;
+	setp.lt.s32 	%p51, %r2266, %r85;
 	@%p51 bra 	$L__BB0_52;
 
 $L__BB0_53:
-	add.s32 	%r2264, %r2264, %r5;
-	setp.lt.u32 	%p52, %r2264, 16;
+	add.s32 	%r2265, %r2265, %r5;
+	setp.lt.u32 	%p52, %r2265, 16;
 	@%p52 bra 	$L__BB0_39;
 
 $L__BB0_54:
@@ -694,32 +700,32 @@ $L__BB0_54:
 	shl.b32 	%r604, %r4, 4;
 	cvta.to.global.u64 	%rd32, %rd41;
 	or.b32  	%r92, %r37, 64;
-	mov.u64 	%rd164, shared;
-	cvt.u32.u64 	%r607, %rd164;
+	mov.u64 	%rd176, shared;
+	cvt.u32.u64 	%r607, %rd176;
 	mad.lo.s32 	%r608, %r189, %r92, %r607;
 	shl.b32 	%r610, %r36, 5;
 	and.b32  	%r611, %r610, -4096;
 	add.s32 	%r612, %r608, %r611;
 	add.s32 	%r613, %r612, %r604;
-	add.s32 	%r2267, %r613, 1024;
-	mov.u32 	%r2268, 0;
+	add.s32 	%r2268, %r613, 1024;
+	mov.u32 	%r2269, 0;
 
 $L__BB0_56:
 	.pragma "nounroll";
-	add.s32 	%r615, %r2268, %r2251;
+	add.s32 	%r615, %r2269, %r2252;
 	mad.lo.s32 	%r616, %r615, %r162, %r91;
-	mul.wide.u32 	%rd166, %r616, 2;
-	add.s64 	%rd165, %rd32, %rd166;
+	mul.wide.u32 	%rd178, %r616, 2;
+	add.s64 	%rd177, %rd32, %rd178;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2267], [%rd165], 16;
+	cp.async.ca.shared.global [%r2268], [%rd177], 16;
 	// end inline asm
-	add.s32 	%r2267, %r2267, %r92;
-	add.s32 	%r2268, %r2268, 1;
-	setp.lt.s32 	%p56, %r2268, %r189;
+	add.s32 	%r2268, %r2268, %r92;
+	add.s32 	%r2269, %r2269, 1;
+	setp.lt.s32 	%p56, %r2269, %r189;
 	@%p56 bra 	$L__BB0_56;
 
 $L__BB0_57:
-	setp.le.s32 	%p57, %r35, %r2269;
+	setp.le.s32 	%p57, %r35, %r2270;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -739,8 +745,11 @@ $L__BB0_57:
 	shr.s32 	%r98, %r620, 8;
 	cvta.to.global.u64 	%rd33, %rd41;
 	cvt.u32.u64 	%r99, %rd21;
-	mov.u32 	%r2270, 0;
-	mov.u64 	%rd168, shared;
+	mov.u32 	%r2271, 0;
+	mov.u64 	%rd180, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd243;
+	// end inline asm
 
 $L__BB0_59:
 	.pragma "nounroll";
@@ -749,7 +758,7 @@ $L__BB0_59:
 	// end inline asm
 	bar.sync 	0;
 	shr.u32 	%r622, %r4, 5;
-	add.s32 	%r623, %r2269, %r622;
+	add.s32 	%r623, %r2270, %r622;
 	setp.ge.s32 	%p58, %r623, %r35;
 	@%p58 bra 	$L__BB0_61;
 
@@ -760,8 +769,8 @@ $L__BB0_59:
 	shr.u32 	%r1384, %r4, 5;
 	mul.lo.s32 	%r1385, %r1384, 136;
 	mad.lo.s32 	%r1386, %r1380, %r1383, %r1385;
-	add.s32 	%r1387, %r1386, %r2270;
-	mul.lo.s32 	%r1388, %r2269, 136;
+	add.s32 	%r1387, %r1386, %r2271;
+	mul.lo.s32 	%r1388, %r2270, 136;
 	add.s32 	%r1389, %r1388, %r99;
 	and.b32  	%r1390, %r1389, 31;
 	add.s32 	%r1391, %r1390, %r1387;
@@ -769,9 +778,9 @@ $L__BB0_59:
 	and.b32  	%r1393, %r1392, 8;
 	add.s32 	%r1394, %r1391, %r1393;
 	add.s32 	%r1395, %r1394, 8;
-	cvt.u64.u32 	%rd167, %r1395;
-	add.s64 	%rd169, %rd168, %rd167;
-	ld.shared.v2.u32 	{%r1396, %r1397}, [%rd169];
+	cvt.u64.u32 	%rd179, %r1395;
+	add.s64 	%rd181, %rd180, %rd179;
+	ld.shared.v2.u32 	{%r1396, %r1397}, [%rd181];
 	mov.u32 	%r1398, 0;
 	shl.b32 	%r1399, %r4, 1;
 	and.b32  	%r627, %r1399, 4;
@@ -809,20 +818,20 @@ $L__BB0_59:
 	or.b32  	%r1425, %r1424, 12816;
 	prmt.b32 	%r1426, %r1421, %r1422, %r1425;
 	add.s32 	%r1427, %r1391, 4;
-	cvt.u64.u32 	%rd170, %r1427;
-	add.s64 	%rd171, %rd168, %rd170;
-	ld.shared.u32 	%r1428, [%rd171];
+	cvt.u64.u32 	%rd182, %r1427;
+	add.s64 	%rd183, %rd180, %rd182;
+	ld.shared.u32 	%r1428, [%rd183];
 	and.b32  	%r1429, %r1428, 15;
 	add.s32 	%r1430, %r1391, 2;
-	cvt.u64.u32 	%rd172, %r1430;
-	add.s64 	%rd173, %rd168, %rd172;
-	ld.shared.u16 	%r1431, [%rd173];
+	cvt.u64.u32 	%rd184, %r1430;
+	add.s64 	%rd185, %rd180, %rd184;
+	ld.shared.u16 	%r1431, [%rd185];
 	shl.b32 	%r1432, %r1431, 4;
 	and.b32  	%r1433, %r1432, 48;
 	or.b32  	%r1434, %r1429, %r1433;
-	cvt.u64.u32 	%rd174, %r1391;
-	add.s64 	%rd175, %rd168, %rd174;
-	ld.shared.u16 	%r636, [%rd175];
+	cvt.u64.u32 	%rd186, %r1391;
+	add.s64 	%rd187, %rd180, %rd186;
+	ld.shared.u16 	%r636, [%rd187];
 	mov.u32 	%r1435, 16704;
 	mov.u32 	%r1436, 1684300900;
 	prmt.b32 	%r633, %r1434, %r1436, %r1435;
@@ -870,15 +879,15 @@ $L__BB0_59:
 	and.b32  	%r1439, %r1438, -1024;
 	or.b32  	%r1440, %r1439, 256;
 	add.s32 	%r1441, %r1387, %r1440;
-	cvt.u32.u64 	%r1442, %rd306;
+	cvt.u32.u64 	%r1442, %rd324;
 	add.s32 	%r1443, %r1388, %r1442;
 	and.b32  	%r1444, %r1443, 31;
 	add.s32 	%r1445, %r1441, %r1444;
 	add.s32 	%r1446, %r1445, %r1393;
 	add.s32 	%r1447, %r1446, 8;
-	cvt.u64.u32 	%rd176, %r1447;
-	add.s64 	%rd177, %rd168, %rd176;
-	ld.shared.v2.u32 	{%r1448, %r1449}, [%rd177];
+	cvt.u64.u32 	%rd188, %r1447;
+	add.s64 	%rd189, %rd180, %rd188;
+	ld.shared.v2.u32 	{%r1448, %r1449}, [%rd189];
 	// begin inline asm
 	shf.r.wrap.b32 %r665, %r1448, %r1448, %r627;
 	// end inline asm
@@ -908,20 +917,20 @@ $L__BB0_59:
 	or.b32  	%r1470, %r1469, 12816;
 	prmt.b32 	%r1471, %r1466, %r1467, %r1470;
 	add.s32 	%r1472, %r1445, 4;
-	cvt.u64.u32 	%rd178, %r1472;
-	add.s64 	%rd179, %rd168, %rd178;
-	ld.shared.u32 	%r1473, [%rd179];
+	cvt.u64.u32 	%rd190, %r1472;
+	add.s64 	%rd191, %rd180, %rd190;
+	ld.shared.u32 	%r1473, [%rd191];
 	and.b32  	%r1474, %r1473, 15;
 	add.s32 	%r1475, %r1445, 2;
-	cvt.u64.u32 	%rd180, %r1475;
-	add.s64 	%rd181, %rd168, %rd180;
-	ld.shared.u16 	%r1476, [%rd181];
+	cvt.u64.u32 	%rd192, %r1475;
+	add.s64 	%rd193, %rd180, %rd192;
+	ld.shared.u16 	%r1476, [%rd193];
 	shl.b32 	%r1477, %r1476, 4;
 	and.b32  	%r1478, %r1477, 48;
 	or.b32  	%r1479, %r1474, %r1478;
-	cvt.u64.u32 	%rd182, %r1445;
-	add.s64 	%rd183, %rd168, %rd182;
-	ld.shared.u16 	%r677, [%rd183];
+	cvt.u64.u32 	%rd194, %r1445;
+	add.s64 	%rd195, %rd180, %rd194;
+	ld.shared.u16 	%r677, [%rd195];
 	prmt.b32 	%r674, %r1479, %r1436, %r1435;
 	// begin inline asm
 	sub.rn.f16x2 %r673, %r674, %r1333;
@@ -972,10 +981,10 @@ $L__BB0_59:
 	min.s32 	%r1490, %r1383, %r1489;
 	or.b32  	%r1492, %r37, 64;
 	mad.lo.s32 	%r1493, %r1490, %r1492, %r1487;
-	add.s32 	%r1494, %r1493, %r2270;
-	cvt.u64.u32 	%rd184, %r1494;
-	add.s64 	%rd185, %rd168, %rd184;
-	ld.shared.v4.u32 	{%r1495, %r1496, %r1497, %r1498}, [%rd185];
+	add.s32 	%r1494, %r1493, %r2271;
+	cvt.u64.u32 	%rd196, %r1494;
+	add.s64 	%rd197, %rd180, %rd196;
+	ld.shared.v4.u32 	{%r1495, %r1496, %r1497, %r1498}, [%rd197];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r644,%r685,%r650,%r691}, {%r1495,%r1496}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -983,9 +992,9 @@ $L__BB0_59:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r656,%r697,%r662,%r703}, {%r1497,%r1498}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1499, %r1394, 24;
-	cvt.u64.u32 	%rd186, %r1499;
-	add.s64 	%rd187, %rd168, %rd186;
-	ld.shared.v2.u32 	{%r1500, %r1501}, [%rd187];
+	cvt.u64.u32 	%rd198, %r1499;
+	add.s64 	%rd199, %rd180, %rd198;
+	ld.shared.v2.u32 	{%r1500, %r1501}, [%rd199];
 	// begin inline asm
 	shf.r.wrap.b32 %r718, %r1500, %r1500, %r627;
 	// end inline asm
@@ -1014,14 +1023,14 @@ $L__BB0_59:
 	shr.u32 	%r1521, %r1520, 1;
 	or.b32  	%r1522, %r1521, 12816;
 	prmt.b32 	%r1523, %r1518, %r1519, %r1522;
-	ld.shared.u32 	%r1524, [%rd171];
+	ld.shared.u32 	%r1524, [%rd183];
 	shr.u32 	%r1525, %r1524, 4;
 	and.b32  	%r1526, %r1525, 15;
-	ld.shared.u16 	%r1527, [%rd173];
+	ld.shared.u16 	%r1527, [%rd185];
 	shl.b32 	%r1528, %r1527, 2;
 	and.b32  	%r1529, %r1528, 48;
 	or.b32  	%r1530, %r1526, %r1529;
-	ld.shared.u16 	%r730, [%rd175];
+	ld.shared.u16 	%r730, [%rd187];
 	prmt.b32 	%r727, %r1530, %r1436, %r1435;
 	// begin inline asm
 	sub.rn.f16x2 %r726, %r727, %r1333;
@@ -1061,9 +1070,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r756, %r753, %r732;
 	// end inline asm
 	add.s32 	%r1531, %r1446, 24;
-	cvt.u64.u32 	%rd188, %r1531;
-	add.s64 	%rd189, %rd168, %rd188;
-	ld.shared.v2.u32 	{%r1532, %r1533}, [%rd189];
+	cvt.u64.u32 	%rd200, %r1531;
+	add.s64 	%rd201, %rd180, %rd200;
+	ld.shared.v2.u32 	{%r1532, %r1533}, [%rd201];
 	// begin inline asm
 	shf.r.wrap.b32 %r759, %r1532, %r1532, %r627;
 	// end inline asm
@@ -1092,14 +1101,14 @@ $L__BB0_59:
 	shr.u32 	%r1553, %r1552, 1;
 	or.b32  	%r1554, %r1553, 12816;
 	prmt.b32 	%r1555, %r1550, %r1551, %r1554;
-	ld.shared.u32 	%r1556, [%rd179];
+	ld.shared.u32 	%r1556, [%rd191];
 	shr.u32 	%r1557, %r1556, 4;
 	and.b32  	%r1558, %r1557, 15;
-	ld.shared.u16 	%r1559, [%rd181];
+	ld.shared.u16 	%r1559, [%rd193];
 	shl.b32 	%r1560, %r1559, 2;
 	and.b32  	%r1561, %r1560, 48;
 	or.b32  	%r1562, %r1558, %r1561;
-	ld.shared.u16 	%r771, [%rd183];
+	ld.shared.u16 	%r771, [%rd195];
 	prmt.b32 	%r768, %r1562, %r1436, %r1435;
 	// begin inline asm
 	sub.rn.f16x2 %r767, %r768, %r1333;
@@ -1139,9 +1148,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r797, %r794, %r773;
 	// end inline asm
 	add.s32 	%r1563, %r1494, 64;
-	cvt.u64.u32 	%rd190, %r1563;
-	add.s64 	%rd191, %rd168, %rd190;
-	ld.shared.v4.u32 	{%r1564, %r1565, %r1566, %r1567}, [%rd191];
+	cvt.u64.u32 	%rd202, %r1563;
+	add.s64 	%rd203, %rd180, %rd202;
+	ld.shared.v4.u32 	{%r1564, %r1565, %r1566, %r1567}, [%rd203];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r738,%r779,%r744,%r785}, {%r1564,%r1565}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1149,9 +1158,9 @@ $L__BB0_59:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r750,%r791,%r756,%r797}, {%r1566,%r1567}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1568, %r1394, 40;
-	cvt.u64.u32 	%rd192, %r1568;
-	add.s64 	%rd193, %rd168, %rd192;
-	ld.shared.v2.u32 	{%r1569, %r1570}, [%rd193];
+	cvt.u64.u32 	%rd204, %r1568;
+	add.s64 	%rd205, %rd180, %rd204;
+	ld.shared.v2.u32 	{%r1569, %r1570}, [%rd205];
 	// begin inline asm
 	shf.r.wrap.b32 %r812, %r1569, %r1569, %r627;
 	// end inline asm
@@ -1180,13 +1189,13 @@ $L__BB0_59:
 	shr.u32 	%r1590, %r1589, 1;
 	or.b32  	%r1591, %r1590, 12816;
 	prmt.b32 	%r1592, %r1587, %r1588, %r1591;
-	ld.shared.u32 	%r1593, [%rd171];
+	ld.shared.u32 	%r1593, [%rd183];
 	shr.u32 	%r1594, %r1593, 8;
 	and.b32  	%r1595, %r1594, 15;
-	ld.shared.u16 	%r1596, [%rd173];
+	ld.shared.u16 	%r1596, [%rd185];
 	and.b32  	%r1597, %r1596, 48;
 	or.b32  	%r1598, %r1595, %r1597;
-	ld.shared.u16 	%r824, [%rd175];
+	ld.shared.u16 	%r824, [%rd187];
 	prmt.b32 	%r821, %r1598, %r1436, %r1435;
 	// begin inline asm
 	sub.rn.f16x2 %r820, %r821, %r1333;
@@ -1226,9 +1235,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r850, %r847, %r826;
 	// end inline asm
 	add.s32 	%r1599, %r1446, 40;
-	cvt.u64.u32 	%rd194, %r1599;
-	add.s64 	%rd195, %rd168, %rd194;
-	ld.shared.v2.u32 	{%r1600, %r1601}, [%rd195];
+	cvt.u64.u32 	%rd206, %r1599;
+	add.s64 	%rd207, %rd180, %rd206;
+	ld.shared.v2.u32 	{%r1600, %r1601}, [%rd207];
 	// begin inline asm
 	shf.r.wrap.b32 %r853, %r1600, %r1600, %r627;
 	// end inline asm
@@ -1257,13 +1266,13 @@ $L__BB0_59:
 	shr.u32 	%r1621, %r1620, 1;
 	or.b32  	%r1622, %r1621, 12816;
 	prmt.b32 	%r1623, %r1618, %r1619, %r1622;
-	ld.shared.u32 	%r1624, [%rd179];
+	ld.shared.u32 	%r1624, [%rd191];
 	shr.u32 	%r1625, %r1624, 8;
 	and.b32  	%r1626, %r1625, 15;
-	ld.shared.u16 	%r1627, [%rd181];
+	ld.shared.u16 	%r1627, [%rd193];
 	and.b32  	%r1628, %r1627, 48;
 	or.b32  	%r1629, %r1626, %r1628;
-	ld.shared.u16 	%r865, [%rd183];
+	ld.shared.u16 	%r865, [%rd195];
 	prmt.b32 	%r862, %r1629, %r1436, %r1435;
 	// begin inline asm
 	sub.rn.f16x2 %r861, %r862, %r1333;
@@ -1303,9 +1312,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r891, %r888, %r867;
 	// end inline asm
 	add.s32 	%r1630, %r1494, 128;
-	cvt.u64.u32 	%rd196, %r1630;
-	add.s64 	%rd197, %rd168, %rd196;
-	ld.shared.v4.u32 	{%r1631, %r1632, %r1633, %r1634}, [%rd197];
+	cvt.u64.u32 	%rd208, %r1630;
+	add.s64 	%rd209, %rd180, %rd208;
+	ld.shared.v4.u32 	{%r1631, %r1632, %r1633, %r1634}, [%rd209];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r832,%r873,%r838,%r879}, {%r1631,%r1632}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1313,9 +1322,9 @@ $L__BB0_59:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r844,%r885,%r850,%r891}, {%r1633,%r1634}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1635, %r1394, 56;
-	cvt.u64.u32 	%rd198, %r1635;
-	add.s64 	%rd199, %rd168, %rd198;
-	ld.shared.v2.u32 	{%r1636, %r1637}, [%rd199];
+	cvt.u64.u32 	%rd210, %r1635;
+	add.s64 	%rd211, %rd180, %rd210;
+	ld.shared.v2.u32 	{%r1636, %r1637}, [%rd211];
 	// begin inline asm
 	shf.r.wrap.b32 %r906, %r1636, %r1636, %r627;
 	// end inline asm
@@ -1344,14 +1353,14 @@ $L__BB0_59:
 	shr.u32 	%r1657, %r1656, 1;
 	or.b32  	%r1658, %r1657, 12816;
 	prmt.b32 	%r1659, %r1654, %r1655, %r1658;
-	ld.shared.u32 	%r1660, [%rd171];
+	ld.shared.u32 	%r1660, [%rd183];
 	shr.u32 	%r1661, %r1660, 12;
 	and.b32  	%r1662, %r1661, 15;
-	ld.shared.u16 	%r1663, [%rd173];
+	ld.shared.u16 	%r1663, [%rd185];
 	shr.u32 	%r1664, %r1663, 2;
 	and.b32  	%r1665, %r1664, 48;
 	or.b32  	%r1666, %r1662, %r1665;
-	ld.shared.u16 	%r918, [%rd175];
+	ld.shared.u16 	%r918, [%rd187];
 	prmt.b32 	%r915, %r1666, %r1436, %r1435;
 	// begin inline asm
 	sub.rn.f16x2 %r914, %r915, %r1333;
@@ -1391,9 +1400,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r944, %r941, %r920;
 	// end inline asm
 	add.s32 	%r1667, %r1446, 56;
-	cvt.u64.u32 	%rd200, %r1667;
-	add.s64 	%rd201, %rd168, %rd200;
-	ld.shared.v2.u32 	{%r1668, %r1669}, [%rd201];
+	cvt.u64.u32 	%rd212, %r1667;
+	add.s64 	%rd213, %rd180, %rd212;
+	ld.shared.v2.u32 	{%r1668, %r1669}, [%rd213];
 	// begin inline asm
 	shf.r.wrap.b32 %r947, %r1668, %r1668, %r627;
 	// end inline asm
@@ -1422,14 +1431,14 @@ $L__BB0_59:
 	shr.u32 	%r1689, %r1688, 1;
 	or.b32  	%r1690, %r1689, 12816;
 	prmt.b32 	%r1691, %r1686, %r1687, %r1690;
-	ld.shared.u32 	%r1692, [%rd179];
+	ld.shared.u32 	%r1692, [%rd191];
 	shr.u32 	%r1693, %r1692, 12;
 	and.b32  	%r1694, %r1693, 15;
-	ld.shared.u16 	%r1695, [%rd181];
+	ld.shared.u16 	%r1695, [%rd193];
 	shr.u32 	%r1696, %r1695, 2;
 	and.b32  	%r1697, %r1696, 48;
 	or.b32  	%r1698, %r1694, %r1697;
-	ld.shared.u16 	%r959, [%rd183];
+	ld.shared.u16 	%r959, [%rd195];
 	prmt.b32 	%r956, %r1698, %r1436, %r1435;
 	// begin inline asm
 	sub.rn.f16x2 %r955, %r956, %r1333;
@@ -1469,9 +1478,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r985, %r982, %r961;
 	// end inline asm
 	add.s32 	%r1699, %r1494, 192;
-	cvt.u64.u32 	%rd202, %r1699;
-	add.s64 	%rd203, %rd168, %rd202;
-	ld.shared.v4.u32 	{%r1700, %r1701, %r1702, %r1703}, [%rd203];
+	cvt.u64.u32 	%rd214, %r1699;
+	add.s64 	%rd215, %rd180, %rd214;
+	ld.shared.v4.u32 	{%r1700, %r1701, %r1702, %r1703}, [%rd215];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r926,%r967,%r932,%r973}, {%r1700,%r1701}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1479,9 +1488,9 @@ $L__BB0_59:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r938,%r979,%r944,%r985}, {%r1702,%r1703}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1704, %r1394, 72;
-	cvt.u64.u32 	%rd204, %r1704;
-	add.s64 	%rd205, %rd168, %rd204;
-	ld.shared.v2.u32 	{%r1705, %r1706}, [%rd205];
+	cvt.u64.u32 	%rd216, %r1704;
+	add.s64 	%rd217, %rd180, %rd216;
+	ld.shared.v2.u32 	{%r1705, %r1706}, [%rd217];
 	// begin inline asm
 	shf.r.wrap.b32 %r1000, %r1705, %r1705, %r627;
 	// end inline asm
@@ -1510,13 +1519,13 @@ $L__BB0_59:
 	shr.u32 	%r1726, %r1725, 1;
 	or.b32  	%r1727, %r1726, 12816;
 	prmt.b32 	%r1728, %r1723, %r1724, %r1727;
-	ld.shared.u16 	%r1729, [%rd171+2];
+	ld.shared.u16 	%r1729, [%rd183+2];
 	and.b32  	%r1730, %r1729, 15;
-	ld.shared.u16 	%r1731, [%rd173];
+	ld.shared.u16 	%r1731, [%rd185];
 	shr.u32 	%r1732, %r1731, 4;
 	and.b32  	%r1733, %r1732, 48;
 	or.b32  	%r1734, %r1730, %r1733;
-	ld.shared.u16 	%r1012, [%rd175];
+	ld.shared.u16 	%r1012, [%rd187];
 	prmt.b32 	%r1009, %r1734, %r1436, %r1435;
 	// begin inline asm
 	sub.rn.f16x2 %r1008, %r1009, %r1333;
@@ -1556,9 +1565,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1038, %r1035, %r1014;
 	// end inline asm
 	add.s32 	%r1735, %r1446, 72;
-	cvt.u64.u32 	%rd206, %r1735;
-	add.s64 	%rd207, %rd168, %rd206;
-	ld.shared.v2.u32 	{%r1736, %r1737}, [%rd207];
+	cvt.u64.u32 	%rd218, %r1735;
+	add.s64 	%rd219, %rd180, %rd218;
+	ld.shared.v2.u32 	{%r1736, %r1737}, [%rd219];
 	// begin inline asm
 	shf.r.wrap.b32 %r1041, %r1736, %r1736, %r627;
 	// end inline asm
@@ -1587,13 +1596,13 @@ $L__BB0_59:
 	shr.u32 	%r1757, %r1756, 1;
 	or.b32  	%r1758, %r1757, 12816;
 	prmt.b32 	%r1759, %r1754, %r1755, %r1758;
-	ld.shared.u16 	%r1760, [%rd179+2];
+	ld.shared.u16 	%r1760, [%rd191+2];
 	and.b32  	%r1761, %r1760, 15;
-	ld.shared.u16 	%r1762, [%rd181];
+	ld.shared.u16 	%r1762, [%rd193];
 	shr.u32 	%r1763, %r1762, 4;
 	and.b32  	%r1764, %r1763, 48;
 	or.b32  	%r1765, %r1761, %r1764;
-	ld.shared.u16 	%r1053, [%rd183];
+	ld.shared.u16 	%r1053, [%rd195];
 	prmt.b32 	%r1050, %r1765, %r1436, %r1435;
 	// begin inline asm
 	sub.rn.f16x2 %r1049, %r1050, %r1333;
@@ -1633,9 +1642,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1079, %r1076, %r1055;
 	// end inline asm
 	add.s32 	%r1766, %r1494, 256;
-	cvt.u64.u32 	%rd208, %r1766;
-	add.s64 	%rd209, %rd168, %rd208;
-	ld.shared.v4.u32 	{%r1767, %r1768, %r1769, %r1770}, [%rd209];
+	cvt.u64.u32 	%rd220, %r1766;
+	add.s64 	%rd221, %rd180, %rd220;
+	ld.shared.v4.u32 	{%r1767, %r1768, %r1769, %r1770}, [%rd221];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1020,%r1061,%r1026,%r1067}, {%r1767,%r1768}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1643,9 +1652,9 @@ $L__BB0_59:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1032,%r1073,%r1038,%r1079}, {%r1769,%r1770}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1771, %r1394, 88;
-	cvt.u64.u32 	%rd210, %r1771;
-	add.s64 	%rd211, %rd168, %rd210;
-	ld.shared.v2.u32 	{%r1772, %r1773}, [%rd211];
+	cvt.u64.u32 	%rd222, %r1771;
+	add.s64 	%rd223, %rd180, %rd222;
+	ld.shared.v2.u32 	{%r1772, %r1773}, [%rd223];
 	// begin inline asm
 	shf.r.wrap.b32 %r1094, %r1772, %r1772, %r627;
 	// end inline asm
@@ -1674,14 +1683,14 @@ $L__BB0_59:
 	shr.u32 	%r1793, %r1792, 1;
 	or.b32  	%r1794, %r1793, 12816;
 	prmt.b32 	%r1795, %r1790, %r1791, %r1794;
-	ld.shared.u32 	%r1796, [%rd171];
+	ld.shared.u32 	%r1796, [%rd183];
 	shr.u32 	%r1797, %r1796, 20;
 	and.b32  	%r1798, %r1797, 15;
-	ld.shared.u16 	%r1799, [%rd173];
+	ld.shared.u16 	%r1799, [%rd185];
 	shr.u32 	%r1800, %r1799, 6;
 	and.b32  	%r1801, %r1800, 48;
 	or.b32  	%r1802, %r1798, %r1801;
-	ld.shared.u16 	%r1106, [%rd175];
+	ld.shared.u16 	%r1106, [%rd187];
 	prmt.b32 	%r1103, %r1802, %r1436, %r1435;
 	// begin inline asm
 	sub.rn.f16x2 %r1102, %r1103, %r1333;
@@ -1721,9 +1730,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1132, %r1129, %r1108;
 	// end inline asm
 	add.s32 	%r1803, %r1446, 88;
-	cvt.u64.u32 	%rd212, %r1803;
-	add.s64 	%rd213, %rd168, %rd212;
-	ld.shared.v2.u32 	{%r1804, %r1805}, [%rd213];
+	cvt.u64.u32 	%rd224, %r1803;
+	add.s64 	%rd225, %rd180, %rd224;
+	ld.shared.v2.u32 	{%r1804, %r1805}, [%rd225];
 	// begin inline asm
 	shf.r.wrap.b32 %r1135, %r1804, %r1804, %r627;
 	// end inline asm
@@ -1752,14 +1761,14 @@ $L__BB0_59:
 	shr.u32 	%r1825, %r1824, 1;
 	or.b32  	%r1826, %r1825, 12816;
 	prmt.b32 	%r1827, %r1822, %r1823, %r1826;
-	ld.shared.u32 	%r1828, [%rd179];
+	ld.shared.u32 	%r1828, [%rd191];
 	shr.u32 	%r1829, %r1828, 20;
 	and.b32  	%r1830, %r1829, 15;
-	ld.shared.u16 	%r1831, [%rd181];
+	ld.shared.u16 	%r1831, [%rd193];
 	shr.u32 	%r1832, %r1831, 6;
 	and.b32  	%r1833, %r1832, 48;
 	or.b32  	%r1834, %r1830, %r1833;
-	ld.shared.u16 	%r1147, [%rd183];
+	ld.shared.u16 	%r1147, [%rd195];
 	prmt.b32 	%r1144, %r1834, %r1436, %r1435;
 	// begin inline asm
 	sub.rn.f16x2 %r1143, %r1144, %r1333;
@@ -1799,9 +1808,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1173, %r1170, %r1149;
 	// end inline asm
 	add.s32 	%r1835, %r1494, 320;
-	cvt.u64.u32 	%rd214, %r1835;
-	add.s64 	%rd215, %rd168, %rd214;
-	ld.shared.v4.u32 	{%r1836, %r1837, %r1838, %r1839}, [%rd215];
+	cvt.u64.u32 	%rd226, %r1835;
+	add.s64 	%rd227, %rd180, %rd226;
+	ld.shared.v4.u32 	{%r1836, %r1837, %r1838, %r1839}, [%rd227];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1114,%r1155,%r1120,%r1161}, {%r1836,%r1837}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1809,9 +1818,9 @@ $L__BB0_59:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1126,%r1167,%r1132,%r1173}, {%r1838,%r1839}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1840, %r1394, 104;
-	cvt.u64.u32 	%rd216, %r1840;
-	add.s64 	%rd217, %rd168, %rd216;
-	ld.shared.v2.u32 	{%r1841, %r1842}, [%rd217];
+	cvt.u64.u32 	%rd228, %r1840;
+	add.s64 	%rd229, %rd180, %rd228;
+	ld.shared.v2.u32 	{%r1841, %r1842}, [%rd229];
 	// begin inline asm
 	shf.r.wrap.b32 %r1188, %r1841, %r1841, %r627;
 	// end inline asm
@@ -1840,12 +1849,12 @@ $L__BB0_59:
 	shr.u32 	%r1862, %r1861, 1;
 	or.b32  	%r1863, %r1862, 12816;
 	prmt.b32 	%r1864, %r1859, %r1860, %r1863;
-	ld.shared.u8 	%r1865, [%rd171+3];
+	ld.shared.u8 	%r1865, [%rd183+3];
 	and.b32  	%r1866, %r1865, 15;
-	ld.shared.u8 	%r1867, [%rd173+1];
+	ld.shared.u8 	%r1867, [%rd185+1];
 	and.b32  	%r1868, %r1867, 48;
 	or.b32  	%r1869, %r1866, %r1868;
-	ld.shared.u16 	%r1200, [%rd175];
+	ld.shared.u16 	%r1200, [%rd187];
 	prmt.b32 	%r1197, %r1869, %r1436, %r1435;
 	// begin inline asm
 	sub.rn.f16x2 %r1196, %r1197, %r1333;
@@ -1885,9 +1894,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1226, %r1223, %r1202;
 	// end inline asm
 	add.s32 	%r1870, %r1446, 104;
-	cvt.u64.u32 	%rd218, %r1870;
-	add.s64 	%rd219, %rd168, %rd218;
-	ld.shared.v2.u32 	{%r1871, %r1872}, [%rd219];
+	cvt.u64.u32 	%rd230, %r1870;
+	add.s64 	%rd231, %rd180, %rd230;
+	ld.shared.v2.u32 	{%r1871, %r1872}, [%rd231];
 	// begin inline asm
 	shf.r.wrap.b32 %r1229, %r1871, %r1871, %r627;
 	// end inline asm
@@ -1916,12 +1925,12 @@ $L__BB0_59:
 	shr.u32 	%r1892, %r1891, 1;
 	or.b32  	%r1893, %r1892, 12816;
 	prmt.b32 	%r1894, %r1889, %r1890, %r1893;
-	ld.shared.u8 	%r1895, [%rd179+3];
+	ld.shared.u8 	%r1895, [%rd191+3];
 	and.b32  	%r1896, %r1895, 15;
-	ld.shared.u8 	%r1897, [%rd181+1];
+	ld.shared.u8 	%r1897, [%rd193+1];
 	and.b32  	%r1898, %r1897, 48;
 	or.b32  	%r1899, %r1896, %r1898;
-	ld.shared.u16 	%r1241, [%rd183];
+	ld.shared.u16 	%r1241, [%rd195];
 	prmt.b32 	%r1238, %r1899, %r1436, %r1435;
 	// begin inline asm
 	sub.rn.f16x2 %r1237, %r1238, %r1333;
@@ -1961,9 +1970,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1267, %r1264, %r1243;
 	// end inline asm
 	add.s32 	%r1900, %r1494, 384;
-	cvt.u64.u32 	%rd220, %r1900;
-	add.s64 	%rd221, %rd168, %rd220;
-	ld.shared.v4.u32 	{%r1901, %r1902, %r1903, %r1904}, [%rd221];
+	cvt.u64.u32 	%rd232, %r1900;
+	add.s64 	%rd233, %rd180, %rd232;
+	ld.shared.v4.u32 	{%r1901, %r1902, %r1903, %r1904}, [%rd233];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1208,%r1249,%r1214,%r1255}, {%r1901,%r1902}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1971,9 +1980,9 @@ $L__BB0_59:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1220,%r1261,%r1226,%r1267}, {%r1903,%r1904}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1905, %r1394, 120;
-	cvt.u64.u32 	%rd222, %r1905;
-	add.s64 	%rd223, %rd168, %rd222;
-	ld.shared.v2.u32 	{%r1906, %r1907}, [%rd223];
+	cvt.u64.u32 	%rd234, %r1905;
+	add.s64 	%rd235, %rd180, %rd234;
+	ld.shared.v2.u32 	{%r1906, %r1907}, [%rd235];
 	// begin inline asm
 	shf.r.wrap.b32 %r1282, %r1906, %r1906, %r627;
 	// end inline asm
@@ -2002,13 +2011,13 @@ $L__BB0_59:
 	shr.u32 	%r1927, %r1926, 1;
 	or.b32  	%r1928, %r1927, 12816;
 	prmt.b32 	%r1929, %r1924, %r1925, %r1928;
-	ld.shared.u32 	%r1930, [%rd171];
+	ld.shared.u32 	%r1930, [%rd183];
 	shr.u32 	%r1931, %r1930, 28;
-	ld.shared.u16 	%r1932, [%rd173];
+	ld.shared.u16 	%r1932, [%rd185];
 	shr.u32 	%r1933, %r1932, 10;
 	and.b32  	%r1934, %r1933, 48;
 	or.b32  	%r1935, %r1931, %r1934;
-	ld.shared.u16 	%r1294, [%rd175];
+	ld.shared.u16 	%r1294, [%rd187];
 	prmt.b32 	%r1291, %r1935, %r1436, %r1435;
 	// begin inline asm
 	sub.rn.f16x2 %r1290, %r1291, %r1333;
@@ -2048,9 +2057,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1320, %r1317, %r1296;
 	// end inline asm
 	add.s32 	%r1936, %r1446, 120;
-	cvt.u64.u32 	%rd224, %r1936;
-	add.s64 	%rd225, %rd168, %rd224;
-	ld.shared.v2.u32 	{%r1937, %r1938}, [%rd225];
+	cvt.u64.u32 	%rd236, %r1936;
+	add.s64 	%rd237, %rd180, %rd236;
+	ld.shared.v2.u32 	{%r1937, %r1938}, [%rd237];
 	// begin inline asm
 	shf.r.wrap.b32 %r1323, %r1937, %r1937, %r627;
 	// end inline asm
@@ -2079,13 +2088,13 @@ $L__BB0_59:
 	shr.u32 	%r1958, %r1957, 1;
 	or.b32  	%r1959, %r1958, 12816;
 	prmt.b32 	%r1960, %r1955, %r1956, %r1959;
-	ld.shared.u32 	%r1961, [%rd179];
+	ld.shared.u32 	%r1961, [%rd191];
 	shr.u32 	%r1962, %r1961, 28;
-	ld.shared.u16 	%r1963, [%rd181];
+	ld.shared.u16 	%r1963, [%rd193];
 	shr.u32 	%r1964, %r1963, 10;
 	and.b32  	%r1965, %r1964, 48;
 	or.b32  	%r1966, %r1962, %r1965;
-	ld.shared.u16 	%r1335, [%rd183];
+	ld.shared.u16 	%r1335, [%rd195];
 	prmt.b32 	%r1332, %r1966, %r1436, %r1435;
 	// begin inline asm
 	sub.rn.f16x2 %r1331, %r1332, %r1333;
@@ -2125,9 +2134,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1361, %r1358, %r1337;
 	// end inline asm
 	add.s32 	%r1967, %r1494, 448;
-	cvt.u64.u32 	%rd226, %r1967;
-	add.s64 	%rd227, %rd168, %rd226;
-	ld.shared.v4.u32 	{%r1968, %r1969, %r1970, %r1971}, [%rd227];
+	cvt.u64.u32 	%rd238, %r1967;
+	add.s64 	%rd239, %rd180, %rd238;
+	ld.shared.v4.u32 	{%r1968, %r1969, %r1970, %r1971}, [%rd239];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1302,%r1343,%r1308,%r1349}, {%r1968,%r1969}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -2140,37 +2149,37 @@ $L__BB0_61:
 	bar.sync 	0;
 	shr.u32 	%r1974, %r2240, 4;
 	and.b32  	%r1975, %r1974, 268435454;
-	add.s32 	%r1976, %r2269, %r1975;
+	add.s32 	%r1976, %r2270, %r1975;
 	setp.gt.s32 	%p60, %r35, %r1976;
 	and.pred  	%p61, %p60, %p18;
 	@%p61 bra 	$L__BB0_62;
 	bra.uni 	$L__BB0_78;
 
 $L__BB0_62:
-	shr.u32 	%r2271, %r4, 5;
+	shr.u32 	%r2272, %r4, 5;
 
 $L__BB0_63:
 	.pragma "nounroll";
-	setp.lt.u32 	%p62, %r2271, 8;
-	selp.b64 	%rd228, %rd21, %rd306, %p62;
-	shl.b32 	%r1982, %r2271, 2;
+	setp.lt.u32 	%p62, %r2272, 8;
+	selp.b64 	%rd240, %rd21, %rd324, %p62;
+	shl.b32 	%r1982, %r2272, 2;
 	and.b32  	%r1983, %r1982, 28;
 	// begin inline asm
-	mov.b64 {%r1978,%r1979}, %rd228;
+	mov.b64 {%r1978,%r1979}, %rd240;
 	// end inline asm
 	mov.u32 	%r1984, 31;
 	mov.u32 	%r1985, -1;
 	shfl.sync.idx.b32 	%r1981|%p63, %r1979, %r1983, %r1984, %r1985;
 	shfl.sync.idx.b32 	%r1980|%p64, %r1978, %r1983, %r1984, %r1985;
 	// begin inline asm
-	mov.b64 %rd229, {%r1980,%r1981};
+	mov.b64 %rd241, {%r1980,%r1981};
 	// end inline asm
 	and.b32  	%r1989, %r36, 2147483520;
 	or.b32  	%r1990, %r1989, 32;
-	mad.lo.s32 	%r1991, %r2271, %r1990, %r2270;
-	cvt.u32.u64 	%r1992, %rd229;
+	mad.lo.s32 	%r1991, %r2272, %r1990, %r2271;
+	cvt.u32.u64 	%r1992, %rd241;
 	shl.b32 	%r1993, %r5, 1;
-	add.s32 	%r1994, %r2269, %r1993;
+	add.s32 	%r1994, %r2270, %r1993;
 	mul.lo.s32 	%r1995, %r1994, 136;
 	add.s32 	%r1996, %r1995, %r1992;
 	and.b32  	%r1997, %r1996, 31;
@@ -2182,7 +2191,7 @@ $L__BB0_63:
 	min.s32 	%r105, %r104, %r2001;
 	sub.s32 	%r2002, %r1995, %r1997;
 	cvt.s64.s32 	%rd35, %r2002;
-	cvt.u32.u64 	%r2003, %rd168;
+	cvt.u32.u64 	%r2003, %rd180;
 	add.s32 	%r106, %r1991, %r2003;
 	shl.b32 	%r2005, %r4, 4;
 	and.b32  	%r2006, %r2005, 496;
@@ -2190,13 +2199,13 @@ $L__BB0_63:
 	setp.gt.s32 	%p65, %r2007, %r105;
 	@%p65 bra 	$L__BB0_65;
 
-	cvt.u64.u32 	%rd232, %r2006;
-	add.s64 	%rd233, %rd232, %rd35;
+	cvt.u64.u32 	%rd246, %r2006;
+	add.s64 	%rd247, %rd246, %rd35;
 	add.s32 	%r2008, %r106, %r2006;
-	cvta.to.global.u64 	%rd234, %rd229;
-	add.s64 	%rd231, %rd234, %rd233;
+	cvta.to.global.u64 	%rd248, %rd241;
+	add.s64 	%rd244, %rd248, %rd247;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2008], [%rd231], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r2008], [%rd244], 16, %rd243;
 	// end inline asm
 
 $L__BB0_65:
@@ -2205,13 +2214,13 @@ $L__BB0_65:
 	@%p66 bra 	$L__BB0_67;
 
 	or.b32  	%r2020, %r2006, 512;
-	cvt.u64.u32 	%rd236, %r2020;
-	add.s64 	%rd237, %rd236, %rd35;
+	cvt.u64.u32 	%rd252, %r2020;
+	add.s64 	%rd253, %rd252, %rd35;
 	add.s32 	%r2016, %r106, %r2020;
-	cvta.to.global.u64 	%rd238, %rd229;
-	add.s64 	%rd235, %rd238, %rd237;
+	cvta.to.global.u64 	%rd254, %rd241;
+	add.s64 	%rd250, %rd254, %rd253;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2016], [%rd235], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r2016], [%rd250], 16, %rd243;
 	// end inline asm
 
 $L__BB0_67:
@@ -2220,13 +2229,13 @@ $L__BB0_67:
 	@%p67 bra 	$L__BB0_69;
 
 	or.b32  	%r2029, %r2006, 1024;
-	cvt.u64.u32 	%rd240, %r2029;
-	add.s64 	%rd241, %rd240, %rd35;
+	cvt.u64.u32 	%rd258, %r2029;
+	add.s64 	%rd259, %rd258, %rd35;
 	add.s32 	%r2025, %r106, %r2029;
-	cvta.to.global.u64 	%rd242, %rd229;
-	add.s64 	%rd239, %rd242, %rd241;
+	cvta.to.global.u64 	%rd260, %rd241;
+	add.s64 	%rd256, %rd260, %rd259;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2025], [%rd239], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r2025], [%rd256], 16, %rd243;
 	// end inline asm
 
 $L__BB0_69:
@@ -2235,22 +2244,23 @@ $L__BB0_69:
 	setp.ge.s32 	%p68, %r2034, %r104;
 	@%p68 bra 	$L__BB0_77;
 
-	shl.b32 	%r2250, %r5, 1;
-	add.s32 	%r2249, %r2269, %r2250;
-	sub.s32 	%r2248, %r35, %r2249;
+	shl.b32 	%r2251, %r5, 1;
+	add.s32 	%r2250, %r2270, %r2251;
+	sub.s32 	%r2249, %r98, %r2250;
+	sub.s32 	%r2248, %r35, %r2250;
 	min.s32 	%r2247, %r2248, %r5;
-	cvt.u32.u64 	%r2246, %rd229;
+	cvt.u32.u64 	%r2246, %rd241;
 	mov.u32 	%r2038, -137;
 	sub.s32 	%r2039, %r2038, %r2006;
 	not.b32 	%r2044, %r35;
-	add.s32 	%r2045, %r2249, %r2044;
+	add.s32 	%r2045, %r2250, %r2044;
 	not.b32 	%r2046, %r5;
 	max.s32 	%r2047, %r2045, %r2046;
 	mad.lo.s32 	%r2048, %r2047, -136, %r2039;
-	mad.lo.s32 	%r2050, %r2249, 136, %r2246;
+	mad.lo.s32 	%r2050, %r2250, 136, %r2246;
 	and.b32  	%r2051, %r2050, 31;
 	add.s32 	%r2052, %r2048, %r2051;
-	mad.lo.s32 	%r2054, %r2000, 136, %r2051;
+	mad.lo.s32 	%r2054, %r2249, 136, %r2051;
 	mad.lo.s32 	%r2057, %r2247, 136, %r2051;
 	min.s32 	%r2058, %r2057, %r2054;
 	and.b32  	%r2059, %r2058, -16;
@@ -2259,35 +2269,35 @@ $L__BB0_69:
 	add.s32 	%r2061, %r2060, 1;
 	and.b32  	%r2062, %r2061, 3;
 	setp.eq.s32 	%p69, %r2062, 0;
-	add.s32 	%r2272, %r2059, %r2006;
+	add.s32 	%r2273, %r2059, %r2006;
 	@%p69 bra 	$L__BB0_74;
 
 	add.s32 	%r2082, %r2059, %r2006;
-	cvt.s64.s32 	%rd244, %r2082;
-	add.s64 	%rd245, %rd244, %rd35;
+	cvt.s64.s32 	%rd262, %r2082;
+	add.s64 	%rd263, %rd262, %rd35;
 	sub.s32 	%r2083, %r2058, %r2082;
 	max.s32 	%r2064, %r2083, 0;
 	add.s32 	%r2063, %r106, %r2082;
-	cvta.to.global.u64 	%rd246, %rd229;
-	add.s64 	%rd243, %rd246, %rd245;
+	cvta.to.global.u64 	%rd264, %rd241;
+	add.s64 	%rd261, %rd264, %rd263;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2063], [%rd243], 16, %r2064;
+	cp.async.cg.shared.global [%r2063], [%rd261], 16, %r2064;
 	// end inline asm
 	setp.eq.s32 	%p70, %r2062, 1;
-	add.s32 	%r2272, %r2082, 512;
+	add.s32 	%r2273, %r2082, 512;
 	@%p70 bra 	$L__BB0_74;
 
 	add.s32 	%r2116, %r2082, 512;
-	cvt.s64.s32 	%rd248, %r2116;
-	add.s64 	%rd249, %rd248, %rd35;
+	cvt.s64.s32 	%rd266, %r2116;
+	add.s64 	%rd267, %rd266, %rd35;
 	sub.s32 	%r2117, %r2058, %r2116;
 	max.s32 	%r2097, %r2117, 0;
 	add.s32 	%r2096, %r106, %r2116;
-	add.s64 	%rd247, %rd246, %rd249;
+	add.s64 	%rd265, %rd264, %rd267;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2096], [%rd247], 16, %r2097;
+	cp.async.cg.shared.global [%r2096], [%rd265], 16, %r2097;
 	// end inline asm
-	add.s32 	%r2272, %r2082, 1024;
+	add.s32 	%r2273, %r2082, 1024;
 	mov.u32 	%r2118, -137;
 	sub.s32 	%r2119, %r2118, %r2006;
 	mad.lo.s32 	%r2124, %r2047, -136, %r2119;
@@ -2300,75 +2310,75 @@ $L__BB0_69:
 	@%p71 bra 	$L__BB0_74;
 
 	add.s32 	%r2150, %r2082, 1024;
-	cvt.s64.s32 	%rd252, %r2150;
-	add.s64 	%rd253, %rd252, %rd35;
+	cvt.s64.s32 	%rd270, %r2150;
+	add.s64 	%rd271, %rd270, %rd35;
 	sub.s32 	%r2151, %r105, %r2150;
 	max.s32 	%r2131, %r2151, 0;
 	add.s32 	%r2130, %r106, %r2150;
-	add.s64 	%rd251, %rd246, %rd253;
+	add.s64 	%rd269, %rd264, %rd271;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2130], [%rd251], 16, %r2131;
+	cp.async.cg.shared.global [%r2130], [%rd269], 16, %r2131;
 	// end inline asm
-	add.s32 	%r2272, %r2034, 1536;
+	add.s32 	%r2273, %r2034, 1536;
 
 $L__BB0_74:
 	setp.lt.u32 	%p72, %r107, 1536;
 	@%p72 bra 	$L__BB0_77;
 
-	cvta.to.global.u64 	%rd36, %rd229;
+	cvta.to.global.u64 	%rd36, %rd241;
 
 $L__BB0_76:
-	cvt.s64.s32 	%rd259, %r2272;
-	add.s64 	%rd260, %rd259, %rd35;
-	sub.s32 	%r2162, %r105, %r2272;
+	cvt.s64.s32 	%rd277, %r2273;
+	add.s64 	%rd278, %rd277, %rd35;
+	sub.s32 	%r2162, %r105, %r2273;
 	max.s32 	%r2155, %r2162, 0;
-	add.s64 	%rd255, %rd36, %rd260;
-	add.s32 	%r2154, %r106, %r2272;
+	add.s64 	%rd273, %rd36, %rd278;
+	add.s32 	%r2154, %r106, %r2273;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2154], [%rd255], 16, %r2155;
+	cp.async.cg.shared.global [%r2154], [%rd273], 16, %r2155;
 	// end inline asm
-	add.s32 	%r2163, %r2272, 512;
-	cvt.s64.s32 	%rd261, %r2163;
-	add.s64 	%rd262, %rd261, %rd35;
+	add.s32 	%r2163, %r2273, 512;
+	cvt.s64.s32 	%rd279, %r2163;
+	add.s64 	%rd280, %rd279, %rd35;
 	sub.s32 	%r2164, %r105, %r2163;
 	max.s32 	%r2157, %r2164, 0;
 	add.s32 	%r2156, %r106, %r2163;
-	add.s64 	%rd256, %rd36, %rd262;
+	add.s64 	%rd274, %rd36, %rd280;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2156], [%rd256], 16, %r2157;
+	cp.async.cg.shared.global [%r2156], [%rd274], 16, %r2157;
 	// end inline asm
-	add.s32 	%r2165, %r2272, 1024;
-	cvt.s64.s32 	%rd263, %r2165;
-	add.s64 	%rd264, %rd263, %rd35;
+	add.s32 	%r2165, %r2273, 1024;
+	cvt.s64.s32 	%rd281, %r2165;
+	add.s64 	%rd282, %rd281, %rd35;
 	sub.s32 	%r2166, %r105, %r2165;
 	max.s32 	%r2159, %r2166, 0;
 	add.s32 	%r2158, %r106, %r2165;
-	add.s64 	%rd257, %rd36, %rd264;
+	add.s64 	%rd275, %rd36, %rd282;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2158], [%rd257], 16, %r2159;
+	cp.async.cg.shared.global [%r2158], [%rd275], 16, %r2159;
 	// end inline asm
-	add.s32 	%r2167, %r2272, 1536;
-	cvt.s64.s32 	%rd265, %r2167;
-	add.s64 	%rd266, %rd265, %rd35;
+	add.s32 	%r2167, %r2273, 1536;
+	cvt.s64.s32 	%rd283, %r2167;
+	add.s64 	%rd284, %rd283, %rd35;
 	sub.s32 	%r2168, %r105, %r2167;
 	max.s32 	%r2161, %r2168, 0;
 	add.s32 	%r2160, %r106, %r2167;
-	add.s64 	%rd258, %rd36, %rd266;
+	add.s64 	%rd276, %rd36, %rd284;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2160], [%rd258], 16, %r2161;
+	cp.async.cg.shared.global [%r2160], [%rd276], 16, %r2161;
 	// end inline asm
-	add.s32 	%r2272, %r2272, 2048;
-	setp.lt.s32 	%p73, %r2272, %r104;
+	add.s32 	%r2273, %r2273, 2048;
+	setp.lt.s32 	%p73, %r2273, %r104;
 	@%p73 bra 	$L__BB0_76;
 
 $L__BB0_77:
-	add.s32 	%r2271, %r2271, %r5;
-	setp.lt.u32 	%p74, %r2271, 16;
+	add.s32 	%r2272, %r2272, %r5;
+	setp.lt.u32 	%p74, %r2272, 16;
 	@%p74 bra 	$L__BB0_63;
 
 $L__BB0_78:
 	shl.b32 	%r2172, %r5, 1;
-	add.s32 	%r2173, %r2269, %r2172;
+	add.s32 	%r2173, %r2270, %r2172;
 	sub.s32 	%r2174, %r35, %r2173;
 	min.s32 	%r2175, %r2174, %r5;
 	shl.b32 	%r2176, %r2175, 5;
@@ -2380,28 +2390,28 @@ $L__BB0_78:
 	shl.b32 	%r2185, %r4, 3;
 	add.s32 	%r118, %r2183, %r2185;
 	shl.b32 	%r2186, %r4, 4;
-	cvt.u32.u64 	%r2187, %rd168;
+	cvt.u32.u64 	%r2187, %rd180;
 	add.s32 	%r2188, %r2186, %r2187;
 	mad.lo.s32 	%r2189, %r5, 2176, 2032;
 	and.b32  	%r2190, %r2189, -2048;
 	add.s32 	%r2191, %r2188, %r2190;
-	add.s32 	%r2192, %r2191, %r2270;
+	add.s32 	%r2192, %r2191, %r2271;
 	add.s32 	%r119, %r2192, 512;
 	or.b32  	%r120, %r37, 64;
-	mov.u32 	%r2274, 0;
+	mov.u32 	%r2275, 0;
 
 $L__BB0_80:
 	.pragma "nounroll";
-	add.s32 	%r2195, %r2274, %r2251;
+	add.s32 	%r2195, %r2275, %r2252;
 	mad.lo.s32 	%r2196, %r2195, %r162, %r118;
-	mad.lo.s32 	%r2194, %r2274, %r120, %r119;
-	mul.wide.u32 	%rd269, %r2196, 2;
-	add.s64 	%rd268, %rd33, %rd269;
+	mad.lo.s32 	%r2194, %r2275, %r120, %r119;
+	mul.wide.u32 	%rd287, %r2196, 2;
+	add.s64 	%rd286, %rd33, %rd287;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2194], [%rd268], 16;
+	cp.async.ca.shared.global [%r2194], [%rd286], 16;
 	// end inline asm
-	add.s32 	%r2274, %r2274, 1;
-	setp.lt.s32 	%p78, %r2274, %r189;
+	add.s32 	%r2275, %r2275, 1;
+	setp.lt.s32 	%p78, %r2275, %r189;
 	@%p78 bra 	$L__BB0_80;
 
 $L__BB0_81:
@@ -2413,22 +2423,22 @@ $L__BB0_81:
 	and.b32  	%r2200, %r2199, -2048;
 	or.b32  	%r2201, %r2200, 512;
 	mad.lo.s32 	%r2202, %r189, %r2198, %r2201;
-	sub.s32 	%r2270, %r2202, %r2270;
-	add.s32 	%r2269, %r2269, %r5;
-	setp.lt.s32 	%p79, %r2269, %r35;
+	sub.s32 	%r2271, %r2202, %r2271;
+	add.s32 	%r2270, %r2270, %r5;
+	setp.lt.s32 	%p79, %r2270, %r35;
 	@%p79 bra 	$L__BB0_59;
 
 $L__BB0_82:
 	and.b32  	%r125, %r4, 31;
 	shl.b32 	%r2204, %r4, 4;
-	cvt.u64.u32 	%rd270, %r2204;
-	mov.u64 	%rd271, shared;
-	add.s64 	%rd272, %rd271, %rd270;
+	cvt.u64.u32 	%rd288, %r2204;
+	mov.u64 	%rd289, shared;
+	add.s64 	%rd290, %rd289, %rd288;
 	add.f32 	%f213, %f315, %f319;
 	add.f32 	%f214, %f314, %f318;
 	add.f32 	%f215, %f313, %f317;
 	add.f32 	%f216, %f312, %f316;
-	st.shared.v4.f32 	[%rd272], {%f216, %f215, %f214, %f213};
+	st.shared.v4.f32 	[%rd290], {%f216, %f215, %f214, %f213};
 	bar.sync 	0;
 	shr.u32 	%r2205, %r4, 5;
 	setp.ne.s32 	%p80, %r2205, 0;
@@ -2442,114 +2452,114 @@ $L__BB0_82:
 	@%p81 bra 	$L__BB0_90;
 
 	add.s32 	%r2211, %r5, -1;
-	and.b32  	%r2279, %r5, 3;
+	and.b32  	%r2280, %r5, 3;
 	setp.lt.u32 	%p82, %r2211, 3;
 	mov.f32 	%f347, 0f00000000;
-	mov.u32 	%r2277, 0;
+	mov.u32 	%r2278, 0;
 	mov.f32 	%f346, %f347;
 	mov.f32 	%f345, %f347;
 	mov.f32 	%f344, %f347;
 	@%p82 bra 	$L__BB0_87;
 
-	sub.s32 	%r2276, %r5, %r2279;
+	sub.s32 	%r2277, %r5, %r2280;
 
 $L__BB0_86:
 	.pragma "nounroll";
-	shl.b32 	%r2215, %r2277, 5;
+	shl.b32 	%r2215, %r2278, 5;
 	or.b32  	%r2216, %r2215, %r125;
 	shl.b32 	%r2217, %r2216, 4;
-	cvt.u64.u32 	%rd273, %r2217;
-	add.s64 	%rd275, %rd271, %rd273;
-	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd275];
+	cvt.u64.u32 	%rd291, %r2217;
+	add.s64 	%rd293, %rd289, %rd291;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd293];
 	add.f32 	%f238, %f344, %f230;
 	add.f32 	%f239, %f345, %f231;
 	add.f32 	%f240, %f346, %f232;
 	add.f32 	%f241, %f347, %f233;
 	add.s32 	%r2218, %r2217, 512;
-	cvt.u64.u32 	%rd276, %r2218;
-	add.s64 	%rd277, %rd271, %rd276;
-	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd277];
+	cvt.u64.u32 	%rd294, %r2218;
+	add.s64 	%rd295, %rd289, %rd294;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd295];
 	add.f32 	%f250, %f238, %f242;
 	add.f32 	%f251, %f239, %f243;
 	add.f32 	%f252, %f240, %f244;
 	add.f32 	%f253, %f241, %f245;
 	add.s32 	%r2219, %r2217, 1024;
-	cvt.u64.u32 	%rd278, %r2219;
-	add.s64 	%rd279, %rd271, %rd278;
-	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd279];
+	cvt.u64.u32 	%rd296, %r2219;
+	add.s64 	%rd297, %rd289, %rd296;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd297];
 	add.f32 	%f262, %f250, %f254;
 	add.f32 	%f263, %f251, %f255;
 	add.f32 	%f264, %f252, %f256;
 	add.f32 	%f265, %f253, %f257;
 	add.s32 	%r2220, %r2217, 1536;
-	cvt.u64.u32 	%rd280, %r2220;
-	add.s64 	%rd281, %rd271, %rd280;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd281];
+	cvt.u64.u32 	%rd298, %r2220;
+	add.s64 	%rd299, %rd289, %rd298;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd299];
 	add.f32 	%f344, %f262, %f266;
 	add.f32 	%f345, %f263, %f267;
 	add.f32 	%f346, %f264, %f268;
 	add.f32 	%f347, %f265, %f269;
-	add.s32 	%r2277, %r2277, 4;
-	add.s32 	%r2276, %r2276, -4;
-	setp.ne.s32 	%p83, %r2276, 0;
+	add.s32 	%r2278, %r2278, 4;
+	add.s32 	%r2277, %r2277, -4;
+	setp.ne.s32 	%p83, %r2277, 0;
 	@%p83 bra 	$L__BB0_86;
 
 $L__BB0_87:
-	setp.eq.s32 	%p84, %r2279, 0;
+	setp.eq.s32 	%p84, %r2280, 0;
 	@%p84 bra 	$L__BB0_90;
 
 	and.b32  	%r2223, %r2204, 496;
-	shl.b32 	%r2224, %r2277, 9;
-	or.b32  	%r2278, %r2223, %r2224;
+	shl.b32 	%r2224, %r2278, 9;
+	or.b32  	%r2279, %r2223, %r2224;
 
 $L__BB0_89:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd282, %r2278;
-	add.s64 	%rd284, %rd271, %rd282;
-	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd284];
+	cvt.u64.u32 	%rd300, %r2279;
+	add.s64 	%rd302, %rd289, %rd300;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd302];
 	add.f32 	%f344, %f344, %f274;
 	add.f32 	%f345, %f345, %f275;
 	add.f32 	%f346, %f346, %f276;
 	add.f32 	%f347, %f347, %f277;
-	add.s32 	%r2278, %r2278, 512;
-	add.s32 	%r2279, %r2279, -1;
-	setp.ne.s32 	%p85, %r2279, 0;
+	add.s32 	%r2279, %r2279, 512;
+	add.s32 	%r2280, %r2280, -1;
+	setp.ne.s32 	%p85, %r2280, 0;
 	@%p85 bra 	$L__BB0_89;
 
 $L__BB0_90:
-	ld.param.u64 	%rd299, [product8_param_0+80];
+	ld.param.u64 	%rd317, [product8_param_0+80];
 	shl.b32 	%r2226, %r4, 1;
 	and.b32  	%r2227, %r2226, 6;
-	add.s32 	%r139, %r2251, %r2227;
-	setp.ge.s32 	%p86, %r139, %r2252;
+	add.s32 	%r139, %r2252, %r2227;
+	setp.ge.s32 	%p86, %r139, %r2253;
 	setp.lt.s32 	%p87, %r33, 1;
 	or.pred  	%p88, %p86, %p87;
-	cvta.to.global.u64 	%rd285, %rd299;
-	mul.wide.s32 	%rd286, %r139, 8;
-	add.s64 	%rd37, %rd285, %rd286;
+	cvta.to.global.u64 	%rd303, %rd317;
+	mul.wide.s32 	%rd304, %r139, 8;
+	add.s64 	%rd37, %rd303, %rd304;
 	@%p88 bra 	$L__BB0_98;
 
-	ld.param.u64 	%rd300, [product8_param_0+72];
+	ld.param.u64 	%rd318, [product8_param_0+72];
 	ld.param.u32 	%r2241, [product8_param_0+88];
-	setp.ne.s64 	%p89, %rd300, 0;
+	setp.ne.s64 	%p89, %rd318, 0;
 	setp.eq.s32 	%p90, %r2241, 2;
 	and.pred  	%p91, %p89, %p90;
 	@%p91 bra 	$L__BB0_93;
 	bra.uni 	$L__BB0_92;
 
 $L__BB0_93:
-	ld.global.v2.u32 	{%r2280, %r2229}, [%rd37];
+	ld.global.v2.u32 	{%r2281, %r2229}, [%rd37];
 	mov.b32 	%f348, %r2229;
 	bra.uni 	$L__BB0_94;
 
 $L__BB0_92:
 	mov.f32 	%f348, 0f3F800000;
-	mov.u32 	%r2280, %r139;
+	mov.u32 	%r2281, %r139;
 
 $L__BB0_94:
 	setp.eq.s32 	%p104, %r165, 0;
 	mov.u32 	%r2242, %ctaid.z;
-	mad.lo.s32 	%r2232, %r163, %r2242, %r2280;
+	mad.lo.s32 	%r2232, %r163, %r2242, %r2281;
 	mad.lo.s32 	%r143, %r2232, %r164, %r32;
 	@%p104 bra 	$L__BB0_96;
 
@@ -2568,41 +2578,41 @@ $L__BB0_94:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f284;
 	// end inline asm
-	mul.wide.u32 	%rd287, %r143, 2;
-	add.s64 	%rd288, %rd1, %rd287;
-	st.global.u16 	[%rd288], %rs13;
+	mul.wide.u32 	%rd305, %r143, 2;
+	add.s64 	%rd306, %rd1, %rd305;
+	st.global.u16 	[%rd306], %rs13;
 	bra.uni 	$L__BB0_98;
 
 $L__BB0_96:
 	mul.f32 	%f291, %f344, %f348;
-	mul.wide.u32 	%rd289, %r143, 4;
-	add.s64 	%rd290, %rd1, %rd289;
-	st.global.f32 	[%rd290], %f291;
+	mul.wide.u32 	%rd307, %r143, 4;
+	add.s64 	%rd308, %rd1, %rd307;
+	st.global.f32 	[%rd308], %f291;
 	setp.lt.s32 	%p94, %r33, 9;
 	@%p94 bra 	$L__BB0_98;
 
 	add.s32 	%r2233, %r143, 8;
-	mul.wide.u32 	%rd291, %r2233, 4;
-	add.s64 	%rd292, %rd1, %rd291;
+	mul.wide.u32 	%rd309, %r2233, 4;
+	add.s64 	%rd310, %rd1, %rd309;
 	mul.f32 	%f292, %f346, %f348;
-	st.global.f32 	[%rd292], %f292;
+	st.global.f32 	[%rd310], %f292;
 
 $L__BB0_98:
-	add.s32 	%r2281, %r139, 1;
-	setp.ge.s32 	%p96, %r2281, %r2252;
+	add.s32 	%r2282, %r139, 1;
+	setp.ge.s32 	%p96, %r2282, %r2253;
 	or.pred  	%p97, %p96, %p87;
 	@%p97 bra 	$L__BB0_106;
 
-	ld.param.u64 	%rd301, [product8_param_0+72];
+	ld.param.u64 	%rd319, [product8_param_0+72];
 	ld.param.u32 	%r2243, [product8_param_0+88];
-	setp.ne.s64 	%p98, %rd301, 0;
+	setp.ne.s64 	%p98, %rd319, 0;
 	setp.eq.s32 	%p99, %r2243, 2;
 	and.pred  	%p100, %p98, %p99;
 	@%p100 bra 	$L__BB0_101;
 	bra.uni 	$L__BB0_100;
 
 $L__BB0_101:
-	ld.global.v2.u32 	{%r2281, %r2235}, [%rd37+8];
+	ld.global.v2.u32 	{%r2282, %r2235}, [%rd37+8];
 	mov.b32 	%f349, %r2235;
 	bra.uni 	$L__BB0_102;
 
@@ -2612,7 +2622,7 @@ $L__BB0_100:
 $L__BB0_102:
 	setp.eq.s32 	%p105, %r165, 0;
 	mov.u32 	%r2244, %ctaid.z;
-	mad.lo.s32 	%r2238, %r163, %r2244, %r2281;
+	mad.lo.s32 	%r2238, %r163, %r2244, %r2282;
 	mad.lo.s32 	%r148, %r2238, %r164, %r32;
 	@%p105 bra 	$L__BB0_104;
 
@@ -2631,24 +2641,24 @@ $L__BB0_102:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f295;
 	// end inline asm
-	mul.wide.u32 	%rd293, %r148, 2;
-	add.s64 	%rd294, %rd1, %rd293;
-	st.global.u16 	[%rd294], %rs14;
+	mul.wide.u32 	%rd311, %r148, 2;
+	add.s64 	%rd312, %rd1, %rd311;
+	st.global.u16 	[%rd312], %rs14;
 	bra.uni 	$L__BB0_106;
 
 $L__BB0_104:
 	mul.f32 	%f302, %f345, %f349;
-	mul.wide.u32 	%rd295, %r148, 4;
-	add.s64 	%rd296, %rd1, %rd295;
-	st.global.f32 	[%rd296], %f302;
+	mul.wide.u32 	%rd313, %r148, 4;
+	add.s64 	%rd314, %rd1, %rd313;
+	st.global.f32 	[%rd314], %f302;
 	setp.lt.s32 	%p103, %r33, 9;
 	@%p103 bra 	$L__BB0_106;
 
 	add.s32 	%r2239, %r148, 8;
-	mul.wide.u32 	%rd297, %r2239, 4;
-	add.s64 	%rd298, %rd1, %rd297;
+	mul.wide.u32 	%rd315, %r2239, 4;
+	add.s64 	%rd316, %rd1, %rd315;
 	mul.f32 	%f303, %f347, %f349;
-	st.global.f32 	[%rd298], %f303;
+	st.global.f32 	[%rd316], %f303;
 
 $L__BB0_106:
 	ret;

@@ -20,7 +20,7 @@ const sm_80: string = `.version 8.0
 	.reg .b16 	%rs<15>;
 	.reg .f32 	%f<382>;
 	.reg .b32 	%r<2208>;
-	.reg .b64 	%rd<311>;
+	.reg .b64 	%rd<329>;
 
 
 	ld.param.v2.u32 	{%r2184, %r161}, [product8_param_0+24];
@@ -32,8 +32,8 @@ const sm_80: string = `.version 8.0
 	ld.param.u64 	%rd42, [product8_param_0+56];
 	ld.param.u64 	%rd41, [product8_param_0+40];
 	ld.param.u64 	%rd40, [product8_param_0+16];
-	ld.param.u64 	%rd307, [product8_param_0+8];
-	ld.param.u64 	%rd309, [product8_param_0];
+	ld.param.u64 	%rd325, [product8_param_0+8];
+	ld.param.u64 	%rd327, [product8_param_0];
 	cvta.to.global.u64 	%rd1, %rd42;
 	cvta.to.global.u64 	%rd5, %rd43;
 	setp.eq.s64 	%p1, %rd43, 0;
@@ -79,13 +79,13 @@ $L__BB0_5:
 	mul.wide.s32 	%rd51, %r171, 8;
 	add.s64 	%rd52, %rd50, %rd51;
 	ld.volatile.global.u64 	%rd53, [%rd52];
-	cvta.global.u64 	%rd309, %rd53;
+	cvta.global.u64 	%rd327, %rd53;
 	add.s32 	%r172, %r159, 1;
 	min.s32 	%r173, %r172, 2;
 	mul.wide.s32 	%rd54, %r173, 8;
 	add.s64 	%rd55, %rd50, %rd54;
 	ld.volatile.global.u64 	%rd56, [%rd55];
-	cvta.global.u64 	%rd307, %rd56;
+	cvta.global.u64 	%rd325, %rd56;
 
 $L__BB0_7:
 	setp.eq.s32 	%p6, %r161, 0;
@@ -98,7 +98,7 @@ $L__BB0_7:
 	add.s32 	%r175, %r2184, 15;
 	shr.s32 	%r176, %r175, 4;
 	setp.lt.s32 	%p9, %r2183, %r176;
-	selp.b64 	%rd309, %rd309, %rd307, %p9;
+	selp.b64 	%rd327, %rd327, %rd325, %p9;
 	selp.b32 	%r2179, 0, %r2184, %p9;
 	selp.b32 	%r177, 0, %r176, %p9;
 	sub.s32 	%r2183, %r2183, %r177;
@@ -121,7 +121,7 @@ $L__BB0_9:
 
 	sub.s32 	%r2183, %r2183, %r24;
 	add.s32 	%r2182, %r2184, %r2179;
-	mov.u64 	%rd309, %rd40;
+	mov.u64 	%rd327, %rd40;
 	mov.u32 	%r2184, %r162;
 
 $L__BB0_13:
@@ -139,7 +139,7 @@ $L__BB0_13:
 	mul.wide.u32 	%rd17, %r187, %r185;
 	@%p15 bra 	$L__BB0_15;
 
-	add.s64 	%rd310, %rd307, %rd17;
+	add.s64 	%rd328, %rd325, %rd17;
 	bra.uni 	$L__BB0_16;
 
 $L__BB0_15:
@@ -147,10 +147,10 @@ $L__BB0_15:
 	min.s32 	%r190, %r188, %r186;
 	cvt.u64.u32 	%rd57, %r190;
 	mul.lo.s64 	%rd58, %rd57, %rd16;
-	add.s64 	%rd310, %rd309, %rd58;
+	add.s64 	%rd328, %rd327, %rd58;
 
 $L__BB0_16:
-	add.s64 	%rd21, %rd309, %rd17;
+	add.s64 	%rd21, %rd327, %rd17;
 	add.s32 	%r32, %r31, %r2182;
 	sub.s32 	%r33, %r2184, %r31;
 	sub.s32 	%r191, %r2178, %r2177;
@@ -184,12 +184,15 @@ $L__BB0_18:
 	mul.lo.s32 	%r204, %r203, 17;
 	mad.lo.s32 	%r39, %r2195, -136, %r204;
 	shr.u32 	%r2185, %r4, 5;
-	mov.u64 	%rd65, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd61;
+	// end inline asm
+	mov.u64 	%rd67, shared;
 
 $L__BB0_19:
 	.pragma "nounroll";
 	setp.lt.u32 	%p20, %r2185, 8;
-	selp.b64 	%rd59, %rd21, %rd310, %p20;
+	selp.b64 	%rd59, %rd21, %rd328, %p20;
 	shl.b32 	%r209, %r2185, 2;
 	and.b32  	%r210, %r209, 28;
 	// begin inline asm
@@ -217,17 +220,17 @@ $L__BB0_19:
 	setp.gt.s32 	%p23, %r226, %r45;
 	@%p23 bra 	$L__BB0_21;
 
-	cvt.u64.u32 	%rd62, %r225;
+	cvt.u64.u32 	%rd64, %r225;
 	sub.s32 	%r234, %r43, %r44;
-	cvt.s64.s32 	%rd63, %r234;
-	add.s64 	%rd64, %rd62, %rd63;
-	cvt.u32.u64 	%r235, %rd65;
+	cvt.s64.s32 	%rd65, %r234;
+	add.s64 	%rd66, %rd64, %rd65;
+	cvt.u32.u64 	%r235, %rd67;
 	mad.lo.s32 	%r236, %r2185, %r42, %r235;
 	add.s32 	%r227, %r236, %r225;
-	cvta.to.global.u64 	%rd66, %rd60;
-	add.s64 	%rd61, %rd66, %rd64;
+	cvta.to.global.u64 	%rd68, %rd60;
+	add.s64 	%rd62, %rd68, %rd66;
 	// begin inline asm
-	cp.async.cg.shared.global [%r227], [%rd61], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r227], [%rd62], 16, %rd61;
 	// end inline asm
 
 $L__BB0_21:
@@ -236,17 +239,17 @@ $L__BB0_21:
 	@%p24 bra 	$L__BB0_23;
 
 	or.b32  	%r245, %r225, 512;
-	cvt.u64.u32 	%rd68, %r245;
+	cvt.u64.u32 	%rd72, %r245;
 	sub.s32 	%r249, %r43, %r44;
-	cvt.s64.s32 	%rd69, %r249;
-	add.s64 	%rd70, %rd68, %rd69;
-	cvt.u32.u64 	%r250, %rd65;
+	cvt.s64.s32 	%rd73, %r249;
+	add.s64 	%rd74, %rd72, %rd73;
+	cvt.u32.u64 	%r250, %rd67;
 	mad.lo.s32 	%r251, %r2185, %r42, %r250;
 	add.s32 	%r241, %r251, %r245;
-	cvta.to.global.u64 	%rd72, %rd60;
-	add.s64 	%rd67, %rd72, %rd70;
+	cvta.to.global.u64 	%rd76, %rd60;
+	add.s64 	%rd70, %rd76, %rd74;
 	// begin inline asm
-	cp.async.cg.shared.global [%r241], [%rd67], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r241], [%rd70], 16, %rd61;
 	// end inline asm
 
 $L__BB0_23:
@@ -255,17 +258,17 @@ $L__BB0_23:
 	@%p25 bra 	$L__BB0_25;
 
 	or.b32  	%r260, %r225, 1024;
-	cvt.u64.u32 	%rd74, %r260;
+	cvt.u64.u32 	%rd80, %r260;
 	sub.s32 	%r264, %r43, %r44;
-	cvt.s64.s32 	%rd75, %r264;
-	add.s64 	%rd76, %rd74, %rd75;
-	cvt.u32.u64 	%r265, %rd65;
+	cvt.s64.s32 	%rd81, %r264;
+	add.s64 	%rd82, %rd80, %rd81;
+	cvt.u32.u64 	%r265, %rd67;
 	mad.lo.s32 	%r266, %r2185, %r42, %r265;
 	add.s32 	%r256, %r266, %r260;
-	cvta.to.global.u64 	%rd78, %rd60;
-	add.s64 	%rd73, %rd78, %rd76;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd78, %rd84, %rd82;
 	// begin inline asm
-	cp.async.cg.shared.global [%r256], [%rd73], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r256], [%rd78], 16, %rd61;
 	// end inline asm
 
 $L__BB0_25:
@@ -293,46 +296,46 @@ $L__BB0_25:
 	@%p27 bra 	$L__BB0_30;
 
 	add.s32 	%r301, %r270, %r296;
-	cvt.s64.s32 	%rd80, %r301;
+	cvt.s64.s32 	%rd86, %r301;
 	sub.s32 	%r305, %r43, %r44;
-	cvt.s64.s32 	%rd81, %r305;
-	add.s64 	%rd82, %rd80, %rd81;
+	cvt.s64.s32 	%rd87, %r305;
+	add.s64 	%rd88, %rd86, %rd87;
 	sub.s32 	%r306, %r45, %r301;
 	max.s32 	%r298, %r306, 0;
-	cvt.u32.u64 	%r307, %rd65;
+	cvt.u32.u64 	%r307, %rd67;
 	mad.lo.s32 	%r308, %r2185, %r42, %r307;
 	add.s32 	%r297, %r308, %r301;
-	cvta.to.global.u64 	%rd84, %rd60;
-	add.s64 	%rd79, %rd84, %rd82;
+	cvta.to.global.u64 	%rd90, %rd60;
+	add.s64 	%rd85, %rd90, %rd88;
 	// begin inline asm
-	cp.async.cg.shared.global [%r297], [%rd79], 16, %r298;
+	cp.async.cg.shared.global [%r297], [%rd85], 16, %r298;
 	// end inline asm
 	add.s32 	%r2186, %r301, 512;
 	setp.eq.s32 	%p28, %r47, 1;
 	@%p28 bra 	$L__BB0_30;
 
 	add.s32 	%r316, %r271, 512;
-	cvt.s64.s32 	%rd86, %r316;
-	add.s64 	%rd88, %rd86, %rd81;
+	cvt.s64.s32 	%rd92, %r316;
+	add.s64 	%rd94, %rd92, %rd87;
 	sub.s32 	%r322, %r45, %r316;
 	max.s32 	%r310, %r322, 0;
 	add.s32 	%r309, %r308, %r316;
-	add.s64 	%rd85, %rd84, %rd88;
+	add.s64 	%rd91, %rd90, %rd94;
 	// begin inline asm
-	cp.async.cg.shared.global [%r309], [%rd85], 16, %r310;
+	cp.async.cg.shared.global [%r309], [%rd91], 16, %r310;
 	// end inline asm
 	add.s32 	%r2186, %r271, 1024;
 	setp.eq.s32 	%p29, %r47, 2;
 	@%p29 bra 	$L__BB0_30;
 
-	cvt.s64.s32 	%rd92, %r2186;
-	add.s64 	%rd94, %rd92, %rd81;
+	cvt.s64.s32 	%rd98, %r2186;
+	add.s64 	%rd100, %rd98, %rd87;
 	sub.s32 	%r334, %r45, %r2186;
 	max.s32 	%r328, %r334, 0;
 	add.s32 	%r327, %r308, %r2186;
-	add.s64 	%rd91, %rd84, %rd94;
+	add.s64 	%rd97, %rd90, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r327], [%rd91], 16, %r328;
+	cp.async.cg.shared.global [%r327], [%rd97], 16, %r328;
 	// end inline asm
 	add.s32 	%r2186, %r271, 1536;
 
@@ -341,51 +344,51 @@ $L__BB0_30:
 	@%p30 bra 	$L__BB0_33;
 
 	cvta.to.global.u64 	%rd24, %rd60;
-	cvt.u32.u64 	%r344, %rd65;
+	cvt.u32.u64 	%r344, %rd67;
 	mad.lo.s32 	%r53, %r2185, %r42, %r344;
 	sub.s32 	%r345, %r43, %r44;
 	cvt.s64.s32 	%rd25, %r345;
 	add.s32 	%r54, %r44, %r38;
 
 $L__BB0_32:
-	cvt.s64.s32 	%rd102, %r2186;
-	add.s64 	%rd103, %rd102, %rd25;
+	cvt.s64.s32 	%rd108, %r2186;
+	add.s64 	%rd109, %rd108, %rd25;
 	sub.s32 	%r354, %r45, %r2186;
 	max.s32 	%r347, %r354, 0;
-	add.s64 	%rd98, %rd24, %rd103;
+	add.s64 	%rd104, %rd24, %rd109;
 	add.s32 	%r346, %r53, %r2186;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd98], 16, %r347;
+	cp.async.cg.shared.global [%r346], [%rd104], 16, %r347;
 	// end inline asm
 	add.s32 	%r355, %r2186, 512;
-	cvt.s64.s32 	%rd104, %r355;
-	add.s64 	%rd105, %rd104, %rd25;
+	cvt.s64.s32 	%rd110, %r355;
+	add.s64 	%rd111, %rd110, %rd25;
 	sub.s32 	%r356, %r45, %r355;
 	max.s32 	%r349, %r356, 0;
 	add.s32 	%r348, %r53, %r355;
-	add.s64 	%rd99, %rd24, %rd105;
+	add.s64 	%rd105, %rd24, %rd111;
 	// begin inline asm
-	cp.async.cg.shared.global [%r348], [%rd99], 16, %r349;
+	cp.async.cg.shared.global [%r348], [%rd105], 16, %r349;
 	// end inline asm
 	add.s32 	%r357, %r2186, 1024;
-	cvt.s64.s32 	%rd106, %r357;
-	add.s64 	%rd107, %rd106, %rd25;
+	cvt.s64.s32 	%rd112, %r357;
+	add.s64 	%rd113, %rd112, %rd25;
 	sub.s32 	%r358, %r45, %r357;
 	max.s32 	%r351, %r358, 0;
 	add.s32 	%r350, %r53, %r357;
-	add.s64 	%rd100, %rd24, %rd107;
+	add.s64 	%rd106, %rd24, %rd113;
 	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd100], 16, %r351;
+	cp.async.cg.shared.global [%r350], [%rd106], 16, %r351;
 	// end inline asm
 	add.s32 	%r359, %r2186, 1536;
-	cvt.s64.s32 	%rd108, %r359;
-	add.s64 	%rd109, %rd108, %rd25;
+	cvt.s64.s32 	%rd114, %r359;
+	add.s64 	%rd115, %rd114, %rd25;
 	sub.s32 	%r360, %r45, %r359;
 	max.s32 	%r353, %r360, 0;
 	add.s32 	%r352, %r53, %r359;
-	add.s64 	%rd101, %rd24, %rd109;
+	add.s64 	%rd107, %rd24, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r352], [%rd101], 16, %r353;
+	cp.async.cg.shared.global [%r352], [%rd107], 16, %r353;
 	// end inline asm
 	add.s32 	%r2186, %r2186, 2048;
 	setp.lt.s32 	%p31, %r2186, %r54;
@@ -415,8 +418,8 @@ $L__BB0_34:
 	cvta.to.global.u64 	%rd27, %rd41;
 	mad.lo.s32 	%r376, %r5, 2176, 2032;
 	and.b32  	%r377, %r376, -2048;
-	mov.u64 	%rd110, shared;
-	cvt.u32.u64 	%r378, %rd110;
+	mov.u64 	%rd116, shared;
+	cvt.u32.u64 	%r378, %rd116;
 	add.s32 	%r379, %r377, %r378;
 	add.s32 	%r380, %r379, %r373;
 	add.s32 	%r2188, %r380, 512;
@@ -427,10 +430,10 @@ $L__BB0_36:
 	.pragma "nounroll";
 	add.s32 	%r382, %r2189, %r2177;
 	mad.lo.s32 	%r383, %r382, %r164, %r60;
-	mul.wide.u32 	%rd112, %r383, 2;
-	add.s64 	%rd111, %rd27, %rd112;
+	mul.wide.u32 	%rd118, %r383, 2;
+	add.s64 	%rd117, %rd27, %rd118;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2188], [%rd111], 16;
+	cp.async.ca.shared.global [%r2188], [%rd117], 16;
 	// end inline asm
 	add.s32 	%r2188, %r2188, %r62;
 	add.s32 	%r2189, %r2189, 1;
@@ -458,23 +461,26 @@ $L__BB0_38:
 	mul.lo.s32 	%r395, %r394, 17;
 	mad.lo.s32 	%r69, %r67, -136, %r395;
 	shr.u32 	%r2190, %r4, 5;
-	mov.u64 	%rd119, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd121;
+	// end inline asm
+	mov.u64 	%rd127, shared;
 
 $L__BB0_39:
 	.pragma "nounroll";
 	setp.lt.u32 	%p40, %r2190, 8;
-	selp.b64 	%rd113, %rd21, %rd310, %p40;
+	selp.b64 	%rd119, %rd21, %rd328, %p40;
 	shl.b32 	%r401, %r2190, 2;
 	and.b32  	%r402, %r401, 28;
 	// begin inline asm
-	mov.b64 {%r397,%r398}, %rd113;
+	mov.b64 {%r397,%r398}, %rd119;
 	// end inline asm
 	mov.u32 	%r403, 31;
 	mov.u32 	%r404, -1;
 	shfl.sync.idx.b32 	%r400|%p41, %r398, %r402, %r403, %r404;
 	shfl.sync.idx.b32 	%r399|%p42, %r397, %r402, %r403, %r404;
 	// begin inline asm
-	mov.b64 %rd114, {%r399,%r400};
+	mov.b64 %rd120, {%r399,%r400};
 	// end inline asm
 	and.b32  	%r408, %r36, 2147483520;
 	or.b32  	%r72, %r408, 32;
@@ -483,7 +489,7 @@ $L__BB0_39:
 	and.b32  	%r413, %r412, -2048;
 	or.b32  	%r414, %r413, 512;
 	mad.lo.s32 	%r73, %r191, %r410, %r414;
-	cvt.u32.u64 	%r415, %rd114;
+	cvt.u32.u64 	%r415, %rd120;
 	mul.lo.s32 	%r74, %r67, 136;
 	add.s32 	%r417, %r74, %r415;
 	and.b32  	%r75, %r417, 31;
@@ -496,18 +502,18 @@ $L__BB0_39:
 	setp.gt.s32 	%p43, %r425, %r76;
 	@%p43 bra 	$L__BB0_41;
 
-	cvt.u64.u32 	%rd116, %r424;
+	cvt.u64.u32 	%rd124, %r424;
 	sub.s32 	%r433, %r74, %r75;
-	cvt.s64.s32 	%rd117, %r433;
-	add.s64 	%rd118, %rd116, %rd117;
+	cvt.s64.s32 	%rd125, %r433;
+	add.s64 	%rd126, %rd124, %rd125;
 	mad.lo.s32 	%r434, %r2190, %r72, %r73;
-	cvt.u32.u64 	%r435, %rd119;
+	cvt.u32.u64 	%r435, %rd127;
 	add.s32 	%r436, %r434, %r435;
 	add.s32 	%r426, %r436, %r424;
-	cvta.to.global.u64 	%rd120, %rd114;
-	add.s64 	%rd115, %rd120, %rd118;
+	cvta.to.global.u64 	%rd128, %rd120;
+	add.s64 	%rd122, %rd128, %rd126;
 	// begin inline asm
-	cp.async.cg.shared.global [%r426], [%rd115], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r426], [%rd122], 16, %rd121;
 	// end inline asm
 
 $L__BB0_41:
@@ -516,18 +522,18 @@ $L__BB0_41:
 	@%p44 bra 	$L__BB0_43;
 
 	or.b32  	%r445, %r424, 512;
-	cvt.u64.u32 	%rd122, %r445;
+	cvt.u64.u32 	%rd132, %r445;
 	sub.s32 	%r449, %r74, %r75;
-	cvt.s64.s32 	%rd123, %r449;
-	add.s64 	%rd124, %rd122, %rd123;
+	cvt.s64.s32 	%rd133, %r449;
+	add.s64 	%rd134, %rd132, %rd133;
 	mad.lo.s32 	%r450, %r2190, %r72, %r73;
-	cvt.u32.u64 	%r451, %rd119;
+	cvt.u32.u64 	%r451, %rd127;
 	add.s32 	%r452, %r450, %r451;
 	add.s32 	%r441, %r452, %r445;
-	cvta.to.global.u64 	%rd126, %rd114;
-	add.s64 	%rd121, %rd126, %rd124;
+	cvta.to.global.u64 	%rd136, %rd120;
+	add.s64 	%rd130, %rd136, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r441], [%rd121], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r441], [%rd130], 16, %rd121;
 	// end inline asm
 
 $L__BB0_43:
@@ -536,18 +542,18 @@ $L__BB0_43:
 	@%p45 bra 	$L__BB0_45;
 
 	or.b32  	%r461, %r424, 1024;
-	cvt.u64.u32 	%rd128, %r461;
+	cvt.u64.u32 	%rd140, %r461;
 	sub.s32 	%r465, %r74, %r75;
-	cvt.s64.s32 	%rd129, %r465;
-	add.s64 	%rd130, %rd128, %rd129;
+	cvt.s64.s32 	%rd141, %r465;
+	add.s64 	%rd142, %rd140, %rd141;
 	mad.lo.s32 	%r466, %r2190, %r72, %r73;
-	cvt.u32.u64 	%r467, %rd119;
+	cvt.u32.u64 	%r467, %rd127;
 	add.s32 	%r468, %r466, %r467;
 	add.s32 	%r457, %r468, %r461;
-	cvta.to.global.u64 	%rd132, %rd114;
-	add.s64 	%rd127, %rd132, %rd130;
+	cvta.to.global.u64 	%rd144, %rd120;
+	add.s64 	%rd138, %rd144, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r457], [%rd127], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r457], [%rd138], 16, %rd121;
 	// end inline asm
 
 $L__BB0_45:
@@ -575,47 +581,47 @@ $L__BB0_45:
 	@%p47 bra 	$L__BB0_50;
 
 	add.s32 	%r505, %r472, %r500;
-	cvt.s64.s32 	%rd134, %r505;
+	cvt.s64.s32 	%rd146, %r505;
 	sub.s32 	%r509, %r74, %r75;
-	cvt.s64.s32 	%rd135, %r509;
-	add.s64 	%rd136, %rd134, %rd135;
+	cvt.s64.s32 	%rd147, %r509;
+	add.s64 	%rd148, %rd146, %rd147;
 	sub.s32 	%r510, %r76, %r505;
 	max.s32 	%r502, %r510, 0;
 	mad.lo.s32 	%r511, %r2190, %r72, %r73;
-	cvt.u32.u64 	%r512, %rd119;
+	cvt.u32.u64 	%r512, %rd127;
 	add.s32 	%r513, %r511, %r512;
 	add.s32 	%r501, %r513, %r505;
-	cvta.to.global.u64 	%rd138, %rd114;
-	add.s64 	%rd133, %rd138, %rd136;
+	cvta.to.global.u64 	%rd150, %rd120;
+	add.s64 	%rd145, %rd150, %rd148;
 	// begin inline asm
-	cp.async.cg.shared.global [%r501], [%rd133], 16, %r502;
+	cp.async.cg.shared.global [%r501], [%rd145], 16, %r502;
 	// end inline asm
 	add.s32 	%r2191, %r505, 512;
 	setp.eq.s32 	%p48, %r78, 1;
 	@%p48 bra 	$L__BB0_50;
 
 	add.s32 	%r521, %r473, 512;
-	cvt.s64.s32 	%rd140, %r521;
-	add.s64 	%rd142, %rd140, %rd135;
+	cvt.s64.s32 	%rd152, %r521;
+	add.s64 	%rd154, %rd152, %rd147;
 	sub.s32 	%r530, %r76, %r521;
 	max.s32 	%r515, %r530, 0;
 	add.s32 	%r514, %r513, %r521;
-	add.s64 	%rd139, %rd138, %rd142;
+	add.s64 	%rd151, %rd150, %rd154;
 	// begin inline asm
-	cp.async.cg.shared.global [%r514], [%rd139], 16, %r515;
+	cp.async.cg.shared.global [%r514], [%rd151], 16, %r515;
 	// end inline asm
 	add.s32 	%r2191, %r473, 1024;
 	setp.eq.s32 	%p49, %r78, 2;
 	@%p49 bra 	$L__BB0_50;
 
-	cvt.s64.s32 	%rd146, %r2191;
-	add.s64 	%rd148, %rd146, %rd135;
+	cvt.s64.s32 	%rd158, %r2191;
+	add.s64 	%rd160, %rd158, %rd147;
 	sub.s32 	%r554, %r76, %r2191;
 	max.s32 	%r545, %r554, 0;
 	add.s32 	%r544, %r513, %r2191;
-	add.s64 	%rd145, %rd138, %rd148;
+	add.s64 	%rd157, %rd150, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r544], [%rd145], 16, %r545;
+	cp.async.cg.shared.global [%r544], [%rd157], 16, %r545;
 	// end inline asm
 	add.s32 	%r2191, %r473, 1536;
 
@@ -624,52 +630,52 @@ $L__BB0_50:
 	mad.lo.s32 	%r84, %r2190, %r72, %r73;
 	@%p50 bra 	$L__BB0_53;
 
-	cvta.to.global.u64 	%rd30, %rd114;
+	cvta.to.global.u64 	%rd30, %rd120;
 	sub.s32 	%r573, %r74, %r75;
 	cvt.s64.s32 	%rd31, %r573;
 	add.s32 	%r85, %r75, %r68;
-	cvt.u32.u64 	%r574, %rd119;
+	cvt.u32.u64 	%r574, %rd127;
 	add.s32 	%r86, %r84, %r574;
 
 $L__BB0_52:
-	cvt.s64.s32 	%rd156, %r2191;
-	add.s64 	%rd157, %rd156, %rd31;
+	cvt.s64.s32 	%rd168, %r2191;
+	add.s64 	%rd169, %rd168, %rd31;
 	sub.s32 	%r583, %r76, %r2191;
 	max.s32 	%r576, %r583, 0;
-	add.s64 	%rd152, %rd30, %rd157;
+	add.s64 	%rd164, %rd30, %rd169;
 	add.s32 	%r575, %r86, %r2191;
 	// begin inline asm
-	cp.async.cg.shared.global [%r575], [%rd152], 16, %r576;
+	cp.async.cg.shared.global [%r575], [%rd164], 16, %r576;
 	// end inline asm
 	add.s32 	%r584, %r2191, 512;
-	cvt.s64.s32 	%rd158, %r584;
-	add.s64 	%rd159, %rd158, %rd31;
+	cvt.s64.s32 	%rd170, %r584;
+	add.s64 	%rd171, %rd170, %rd31;
 	sub.s32 	%r585, %r76, %r584;
 	max.s32 	%r578, %r585, 0;
 	add.s32 	%r577, %r86, %r584;
-	add.s64 	%rd153, %rd30, %rd159;
+	add.s64 	%rd165, %rd30, %rd171;
 	// begin inline asm
-	cp.async.cg.shared.global [%r577], [%rd153], 16, %r578;
+	cp.async.cg.shared.global [%r577], [%rd165], 16, %r578;
 	// end inline asm
 	add.s32 	%r586, %r2191, 1024;
-	cvt.s64.s32 	%rd160, %r586;
-	add.s64 	%rd161, %rd160, %rd31;
+	cvt.s64.s32 	%rd172, %r586;
+	add.s64 	%rd173, %rd172, %rd31;
 	sub.s32 	%r587, %r76, %r586;
 	max.s32 	%r580, %r587, 0;
 	add.s32 	%r579, %r86, %r586;
-	add.s64 	%rd154, %rd30, %rd161;
+	add.s64 	%rd166, %rd30, %rd173;
 	// begin inline asm
-	cp.async.cg.shared.global [%r579], [%rd154], 16, %r580;
+	cp.async.cg.shared.global [%r579], [%rd166], 16, %r580;
 	// end inline asm
 	add.s32 	%r588, %r2191, 1536;
-	cvt.s64.s32 	%rd162, %r588;
-	add.s64 	%rd163, %rd162, %rd31;
+	cvt.s64.s32 	%rd174, %r588;
+	add.s64 	%rd175, %rd174, %rd31;
 	sub.s32 	%r589, %r76, %r588;
 	max.s32 	%r582, %r589, 0;
 	add.s32 	%r581, %r86, %r588;
-	add.s64 	%rd155, %rd30, %rd163;
+	add.s64 	%rd167, %rd30, %rd175;
 	// begin inline asm
-	cp.async.cg.shared.global [%r581], [%rd155], 16, %r582;
+	cp.async.cg.shared.global [%r581], [%rd167], 16, %r582;
 	// end inline asm
 	add.s32 	%r2191, %r2191, 2048;
 	setp.lt.s32 	%p51, %r2191, %r85;
@@ -694,8 +700,8 @@ $L__BB0_54:
 	shl.b32 	%r606, %r4, 4;
 	cvta.to.global.u64 	%rd32, %rd41;
 	or.b32  	%r92, %r37, 64;
-	mov.u64 	%rd164, shared;
-	cvt.u32.u64 	%r609, %rd164;
+	mov.u64 	%rd176, shared;
+	cvt.u32.u64 	%r609, %rd176;
 	mad.lo.s32 	%r610, %r191, %r92, %r609;
 	shl.b32 	%r612, %r36, 5;
 	and.b32  	%r613, %r612, -4096;
@@ -708,10 +714,10 @@ $L__BB0_56:
 	.pragma "nounroll";
 	add.s32 	%r617, %r2194, %r2177;
 	mad.lo.s32 	%r618, %r617, %r164, %r91;
-	mul.wide.u32 	%rd166, %r618, 2;
-	add.s64 	%rd165, %rd32, %rd166;
+	mul.wide.u32 	%rd178, %r618, 2;
+	add.s64 	%rd177, %rd32, %rd178;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2193], [%rd165], 16;
+	cp.async.ca.shared.global [%r2193], [%rd177], 16;
 	// end inline asm
 	add.s32 	%r2193, %r2193, %r92;
 	add.s32 	%r2194, %r2194, 1;
@@ -741,7 +747,10 @@ $L__BB0_57:
 	cvta.to.global.u64 	%rd33, %rd41;
 	cvt.u32.u64 	%r99, %rd21;
 	mov.u32 	%r2196, 0;
-	mov.u64 	%rd168, shared;
+	mov.u64 	%rd180, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd247;
+	// end inline asm
 
 $L__BB0_59:
 	.pragma "nounroll";
@@ -771,16 +780,16 @@ $L__BB0_59:
 	add.s32 	%r1445, %r1442, %r1444;
 	add.s32 	%r1446, %r1445, 1;
 	and.b32  	%r1447, %r1446, -4;
-	cvt.u64.u32 	%rd167, %r1447;
-	add.s64 	%rd169, %rd168, %rd167;
-	ld.shared.u32 	%r628, [%rd169];
-	ld.shared.u32 	%r629, [%rd169+4];
+	cvt.u64.u32 	%rd179, %r1447;
+	add.s64 	%rd181, %rd180, %rd179;
+	ld.shared.u32 	%r628, [%rd181];
+	ld.shared.u32 	%r629, [%rd181+4];
 	shl.b32 	%r1034, %r1446, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r627, %r628, %r629, %r1034;
 	// end inline asm
-	ld.shared.u32 	%r632, [%rd169+4];
-	ld.shared.u32 	%r633, [%rd169+8];
+	ld.shared.u32 	%r632, [%rd181+4];
+	ld.shared.u32 	%r633, [%rd181+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r631, %r632, %r633, %r1034;
 	// end inline asm
@@ -820,9 +829,9 @@ $L__BB0_59:
 	shr.u32 	%r1474, %r1473, 1;
 	or.b32  	%r1475, %r1474, 12816;
 	prmt.b32 	%r1476, %r1471, %r1472, %r1475;
-	cvt.u64.u32 	%rd170, %r1442;
-	add.s64 	%rd171, %rd168, %rd170;
-	ld.shared.u8 	%r1477, [%rd171];
+	cvt.u64.u32 	%rd182, %r1442;
+	add.s64 	%rd183, %rd180, %rd182;
+	ld.shared.u8 	%r1477, [%rd183];
 	setp.lt.u32 	%p59, %r1477, 2;
 	mov.u32 	%r1478, 2097152;
 	shl.b32 	%r1479, %r1478, %r1477;
@@ -873,23 +882,23 @@ $L__BB0_59:
 	and.b32  	%r1487, %r1486, -1024;
 	or.b32  	%r1488, %r1487, 256;
 	add.s32 	%r1489, %r1438, %r1488;
-	cvt.u32.u64 	%r1490, %rd310;
+	cvt.u32.u64 	%r1490, %rd328;
 	add.s32 	%r1491, %r1439, %r1490;
 	and.b32  	%r1492, %r1491, 31;
 	add.s32 	%r1493, %r1489, %r1492;
 	add.s32 	%r1494, %r1493, %r1444;
 	add.s32 	%r1495, %r1494, 1;
 	and.b32  	%r1496, %r1495, -4;
-	cvt.u64.u32 	%rd172, %r1496;
-	add.s64 	%rd173, %rd168, %rd172;
-	ld.shared.u32 	%r672, [%rd173];
-	ld.shared.u32 	%r673, [%rd173+4];
+	cvt.u64.u32 	%rd184, %r1496;
+	add.s64 	%rd185, %rd180, %rd184;
+	ld.shared.u32 	%r672, [%rd185];
+	ld.shared.u32 	%r673, [%rd185+4];
 	shl.b32 	%r1078, %r1495, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r671, %r672, %r673, %r1078;
 	// end inline asm
-	ld.shared.u32 	%r676, [%rd173+4];
-	ld.shared.u32 	%r677, [%rd173+8];
+	ld.shared.u32 	%r676, [%rd185+4];
+	ld.shared.u32 	%r677, [%rd185+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r675, %r676, %r677, %r1078;
 	// end inline asm
@@ -921,9 +930,9 @@ $L__BB0_59:
 	shr.u32 	%r1516, %r1515, 1;
 	or.b32  	%r1517, %r1516, 12816;
 	prmt.b32 	%r1518, %r1513, %r1514, %r1517;
-	cvt.u64.u32 	%rd174, %r1493;
-	add.s64 	%rd175, %rd168, %rd174;
-	ld.shared.u8 	%r1519, [%rd175];
+	cvt.u64.u32 	%rd186, %r1493;
+	add.s64 	%rd187, %rd180, %rd186;
+	ld.shared.u8 	%r1519, [%rd187];
 	setp.lt.u32 	%p60, %r1519, 2;
 	shl.b32 	%r1520, %r1478, %r1519;
 	shl.b32 	%r1521, %r1519, 23;
@@ -977,9 +986,9 @@ $L__BB0_59:
 	or.b32  	%r1536, %r37, 64;
 	mad.lo.s32 	%r1537, %r1534, %r1536, %r1531;
 	add.s32 	%r1538, %r1537, %r2196;
-	cvt.u64.u32 	%rd176, %r1538;
-	add.s64 	%rd177, %rd168, %rd176;
-	ld.shared.v4.u32 	{%r1539, %r1540, %r1541, %r1542}, [%rd177];
+	cvt.u64.u32 	%rd188, %r1538;
+	add.s64 	%rd189, %rd180, %rd188;
+	ld.shared.v4.u32 	{%r1539, %r1540, %r1541, %r1542}, [%rd189];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f344,%f345,%f346,%f347}, {%r650,%r694,%r656,%r700}, {%r1539,%r1540}, {%f344,%f345,%f346,%f347};
 	// end inline asm
@@ -988,16 +997,16 @@ $L__BB0_59:
 	// end inline asm
 	add.s32 	%r1543, %r1445, 2;
 	and.b32  	%r1544, %r1543, -4;
-	cvt.u64.u32 	%rd178, %r1544;
-	add.s64 	%rd179, %rd168, %rd178;
-	ld.shared.u32 	%r728, [%rd179+16];
-	ld.shared.u32 	%r729, [%rd179+20];
+	cvt.u64.u32 	%rd190, %r1544;
+	add.s64 	%rd191, %rd180, %rd190;
+	ld.shared.u32 	%r728, [%rd191+16];
+	ld.shared.u32 	%r729, [%rd191+20];
 	shl.b32 	%r1134, %r1543, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r727, %r728, %r729, %r1134;
 	// end inline asm
-	ld.shared.u32 	%r732, [%rd179+20];
-	ld.shared.u32 	%r733, [%rd179+24];
+	ld.shared.u32 	%r732, [%rd191+20];
+	ld.shared.u32 	%r733, [%rd191+24];
 	// begin inline asm
 	shf.r.wrap.b32 %r731, %r732, %r733, %r1134;
 	// end inline asm
@@ -1030,9 +1039,9 @@ $L__BB0_59:
 	or.b32  	%r1565, %r1564, 12816;
 	prmt.b32 	%r1566, %r1561, %r1562, %r1565;
 	add.s32 	%r1567, %r1442, 17;
-	cvt.u64.u32 	%rd180, %r1567;
-	add.s64 	%rd181, %rd168, %rd180;
-	ld.shared.u8 	%r1568, [%rd181];
+	cvt.u64.u32 	%rd192, %r1567;
+	add.s64 	%rd193, %rd180, %rd192;
+	ld.shared.u8 	%r1568, [%rd193];
 	setp.lt.u32 	%p61, %r1568, 2;
 	shl.b32 	%r1569, %r1478, %r1568;
 	shl.b32 	%r1570, %r1568, 23;
@@ -1075,16 +1084,16 @@ $L__BB0_59:
 	// end inline asm
 	add.s32 	%r1573, %r1494, 2;
 	and.b32  	%r1574, %r1573, -4;
-	cvt.u64.u32 	%rd182, %r1574;
-	add.s64 	%rd183, %rd168, %rd182;
-	ld.shared.u32 	%r772, [%rd183+16];
-	ld.shared.u32 	%r773, [%rd183+20];
+	cvt.u64.u32 	%rd194, %r1574;
+	add.s64 	%rd195, %rd180, %rd194;
+	ld.shared.u32 	%r772, [%rd195+16];
+	ld.shared.u32 	%r773, [%rd195+20];
 	shl.b32 	%r1178, %r1573, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r771, %r772, %r773, %r1178;
 	// end inline asm
-	ld.shared.u32 	%r776, [%rd183+20];
-	ld.shared.u32 	%r777, [%rd183+24];
+	ld.shared.u32 	%r776, [%rd195+20];
+	ld.shared.u32 	%r777, [%rd195+24];
 	// begin inline asm
 	shf.r.wrap.b32 %r775, %r776, %r777, %r1178;
 	// end inline asm
@@ -1117,9 +1126,9 @@ $L__BB0_59:
 	or.b32  	%r1595, %r1594, 12816;
 	prmt.b32 	%r1596, %r1591, %r1592, %r1595;
 	add.s32 	%r1597, %r1493, 17;
-	cvt.u64.u32 	%rd184, %r1597;
-	add.s64 	%rd185, %rd168, %rd184;
-	ld.shared.u8 	%r1598, [%rd185];
+	cvt.u64.u32 	%rd196, %r1597;
+	add.s64 	%rd197, %rd180, %rd196;
+	ld.shared.u8 	%r1598, [%rd197];
 	setp.lt.u32 	%p62, %r1598, 2;
 	shl.b32 	%r1599, %r1478, %r1598;
 	shl.b32 	%r1600, %r1598, 23;
@@ -1161,9 +1170,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r812, %r809, %r788;
 	// end inline asm
 	add.s32 	%r1603, %r1538, 64;
-	cvt.u64.u32 	%rd186, %r1603;
-	add.s64 	%rd187, %rd168, %rd186;
-	ld.shared.v4.u32 	{%r1604, %r1605, %r1606, %r1607}, [%rd187];
+	cvt.u64.u32 	%rd198, %r1603;
+	add.s64 	%rd199, %rd180, %rd198;
+	ld.shared.v4.u32 	{%r1604, %r1605, %r1606, %r1607}, [%rd199];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f344,%f345,%f346,%f347}, {%r750,%r794,%r756,%r800}, {%r1604,%r1605}, {%f344,%f345,%f346,%f347};
 	// end inline asm
@@ -1172,16 +1181,16 @@ $L__BB0_59:
 	// end inline asm
 	add.s32 	%r1608, %r1445, 3;
 	and.b32  	%r1609, %r1608, -4;
-	cvt.u64.u32 	%rd188, %r1609;
-	add.s64 	%rd189, %rd168, %rd188;
-	ld.shared.u32 	%r828, [%rd189+32];
-	ld.shared.u32 	%r829, [%rd189+36];
+	cvt.u64.u32 	%rd200, %r1609;
+	add.s64 	%rd201, %rd180, %rd200;
+	ld.shared.u32 	%r828, [%rd201+32];
+	ld.shared.u32 	%r829, [%rd201+36];
 	shl.b32 	%r1234, %r1608, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r827, %r828, %r829, %r1234;
 	// end inline asm
-	ld.shared.u32 	%r832, [%rd189+36];
-	ld.shared.u32 	%r833, [%rd189+40];
+	ld.shared.u32 	%r832, [%rd201+36];
+	ld.shared.u32 	%r833, [%rd201+40];
 	// begin inline asm
 	shf.r.wrap.b32 %r831, %r832, %r833, %r1234;
 	// end inline asm
@@ -1214,9 +1223,9 @@ $L__BB0_59:
 	or.b32  	%r1630, %r1629, 12816;
 	prmt.b32 	%r1631, %r1626, %r1627, %r1630;
 	add.s32 	%r1632, %r1442, 34;
-	cvt.u64.u32 	%rd190, %r1632;
-	add.s64 	%rd191, %rd168, %rd190;
-	ld.shared.u8 	%r1633, [%rd191];
+	cvt.u64.u32 	%rd202, %r1632;
+	add.s64 	%rd203, %rd180, %rd202;
+	ld.shared.u8 	%r1633, [%rd203];
 	setp.lt.u32 	%p63, %r1633, 2;
 	shl.b32 	%r1634, %r1478, %r1633;
 	shl.b32 	%r1635, %r1633, 23;
@@ -1259,16 +1268,16 @@ $L__BB0_59:
 	// end inline asm
 	add.s32 	%r1638, %r1494, 3;
 	and.b32  	%r1639, %r1638, -4;
-	cvt.u64.u32 	%rd192, %r1639;
-	add.s64 	%rd193, %rd168, %rd192;
-	ld.shared.u32 	%r872, [%rd193+32];
-	ld.shared.u32 	%r873, [%rd193+36];
+	cvt.u64.u32 	%rd204, %r1639;
+	add.s64 	%rd205, %rd180, %rd204;
+	ld.shared.u32 	%r872, [%rd205+32];
+	ld.shared.u32 	%r873, [%rd205+36];
 	shl.b32 	%r1278, %r1638, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r871, %r872, %r873, %r1278;
 	// end inline asm
-	ld.shared.u32 	%r876, [%rd193+36];
-	ld.shared.u32 	%r877, [%rd193+40];
+	ld.shared.u32 	%r876, [%rd205+36];
+	ld.shared.u32 	%r877, [%rd205+40];
 	// begin inline asm
 	shf.r.wrap.b32 %r875, %r876, %r877, %r1278;
 	// end inline asm
@@ -1301,9 +1310,9 @@ $L__BB0_59:
 	or.b32  	%r1660, %r1659, 12816;
 	prmt.b32 	%r1661, %r1656, %r1657, %r1660;
 	add.s32 	%r1662, %r1493, 34;
-	cvt.u64.u32 	%rd194, %r1662;
-	add.s64 	%rd195, %rd168, %rd194;
-	ld.shared.u8 	%r1663, [%rd195];
+	cvt.u64.u32 	%rd206, %r1662;
+	add.s64 	%rd207, %rd180, %rd206;
+	ld.shared.u8 	%r1663, [%rd207];
 	setp.lt.u32 	%p64, %r1663, 2;
 	shl.b32 	%r1664, %r1478, %r1663;
 	shl.b32 	%r1665, %r1663, 23;
@@ -1345,9 +1354,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r912, %r909, %r888;
 	// end inline asm
 	add.s32 	%r1668, %r1538, 128;
-	cvt.u64.u32 	%rd196, %r1668;
-	add.s64 	%rd197, %rd168, %rd196;
-	ld.shared.v4.u32 	{%r1669, %r1670, %r1671, %r1672}, [%rd197];
+	cvt.u64.u32 	%rd208, %r1668;
+	add.s64 	%rd209, %rd180, %rd208;
+	ld.shared.v4.u32 	{%r1669, %r1670, %r1671, %r1672}, [%rd209];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f344,%f345,%f346,%f347}, {%r850,%r894,%r856,%r900}, {%r1669,%r1670}, {%f344,%f345,%f346,%f347};
 	// end inline asm
@@ -1355,16 +1364,16 @@ $L__BB0_59:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f348,%f349,%f350,%f351}, {%r862,%r906,%r868,%r912}, {%r1671,%r1672}, {%f348,%f349,%f350,%f351};
 	// end inline asm
 	and.b32  	%r1673, %r1445, -4;
-	cvt.u64.u32 	%rd198, %r1673;
-	add.s64 	%rd199, %rd168, %rd198;
-	ld.shared.u32 	%r928, [%rd199+52];
-	ld.shared.u32 	%r929, [%rd199+56];
+	cvt.u64.u32 	%rd210, %r1673;
+	add.s64 	%rd211, %rd180, %rd210;
+	ld.shared.u32 	%r928, [%rd211+52];
+	ld.shared.u32 	%r929, [%rd211+56];
 	shl.b32 	%r1334, %r1445, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r927, %r928, %r929, %r1334;
 	// end inline asm
-	ld.shared.u32 	%r932, [%rd199+56];
-	ld.shared.u32 	%r933, [%rd199+60];
+	ld.shared.u32 	%r932, [%rd211+56];
+	ld.shared.u32 	%r933, [%rd211+60];
 	// begin inline asm
 	shf.r.wrap.b32 %r931, %r932, %r933, %r1334;
 	// end inline asm
@@ -1397,9 +1406,9 @@ $L__BB0_59:
 	or.b32  	%r1694, %r1693, 12816;
 	prmt.b32 	%r1695, %r1690, %r1691, %r1694;
 	add.s32 	%r1696, %r1442, 51;
-	cvt.u64.u32 	%rd200, %r1696;
-	add.s64 	%rd201, %rd168, %rd200;
-	ld.shared.u8 	%r1697, [%rd201];
+	cvt.u64.u32 	%rd212, %r1696;
+	add.s64 	%rd213, %rd180, %rd212;
+	ld.shared.u8 	%r1697, [%rd213];
 	setp.lt.u32 	%p65, %r1697, 2;
 	shl.b32 	%r1698, %r1478, %r1697;
 	shl.b32 	%r1699, %r1697, 23;
@@ -1441,16 +1450,16 @@ $L__BB0_59:
 	mul.rn.f16x2 %r968, %r965, %r944;
 	// end inline asm
 	and.b32  	%r1702, %r1494, -4;
-	cvt.u64.u32 	%rd202, %r1702;
-	add.s64 	%rd203, %rd168, %rd202;
-	ld.shared.u32 	%r972, [%rd203+52];
-	ld.shared.u32 	%r973, [%rd203+56];
+	cvt.u64.u32 	%rd214, %r1702;
+	add.s64 	%rd215, %rd180, %rd214;
+	ld.shared.u32 	%r972, [%rd215+52];
+	ld.shared.u32 	%r973, [%rd215+56];
 	shl.b32 	%r1378, %r1494, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r971, %r972, %r973, %r1378;
 	// end inline asm
-	ld.shared.u32 	%r976, [%rd203+56];
-	ld.shared.u32 	%r977, [%rd203+60];
+	ld.shared.u32 	%r976, [%rd215+56];
+	ld.shared.u32 	%r977, [%rd215+60];
 	// begin inline asm
 	shf.r.wrap.b32 %r975, %r976, %r977, %r1378;
 	// end inline asm
@@ -1483,9 +1492,9 @@ $L__BB0_59:
 	or.b32  	%r1723, %r1722, 12816;
 	prmt.b32 	%r1724, %r1719, %r1720, %r1723;
 	add.s32 	%r1725, %r1493, 51;
-	cvt.u64.u32 	%rd204, %r1725;
-	add.s64 	%rd205, %rd168, %rd204;
-	ld.shared.u8 	%r1726, [%rd205];
+	cvt.u64.u32 	%rd216, %r1725;
+	add.s64 	%rd217, %rd180, %rd216;
+	ld.shared.u8 	%r1726, [%rd217];
 	setp.lt.u32 	%p66, %r1726, 2;
 	shl.b32 	%r1727, %r1478, %r1726;
 	shl.b32 	%r1728, %r1726, 23;
@@ -1527,22 +1536,22 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1012, %r1009, %r988;
 	// end inline asm
 	add.s32 	%r1731, %r1538, 192;
-	cvt.u64.u32 	%rd206, %r1731;
-	add.s64 	%rd207, %rd168, %rd206;
-	ld.shared.v4.u32 	{%r1732, %r1733, %r1734, %r1735}, [%rd207];
+	cvt.u64.u32 	%rd218, %r1731;
+	add.s64 	%rd219, %rd180, %rd218;
+	ld.shared.v4.u32 	{%r1732, %r1733, %r1734, %r1735}, [%rd219];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f344,%f345,%f346,%f347}, {%r950,%r994,%r956,%r1000}, {%r1732,%r1733}, {%f344,%f345,%f346,%f347};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f348,%f349,%f350,%f351}, {%r962,%r1006,%r968,%r1012}, {%r1734,%r1735}, {%f348,%f349,%f350,%f351};
 	// end inline asm
-	ld.shared.u32 	%r1028, [%rd169+68];
-	ld.shared.u32 	%r1029, [%rd169+72];
+	ld.shared.u32 	%r1028, [%rd181+68];
+	ld.shared.u32 	%r1029, [%rd181+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r1027, %r1028, %r1029, %r1034;
 	// end inline asm
-	ld.shared.u32 	%r1032, [%rd169+72];
-	ld.shared.u32 	%r1033, [%rd169+76];
+	ld.shared.u32 	%r1032, [%rd181+72];
+	ld.shared.u32 	%r1033, [%rd181+76];
 	// begin inline asm
 	shf.r.wrap.b32 %r1031, %r1032, %r1033, %r1034;
 	// end inline asm
@@ -1575,9 +1584,9 @@ $L__BB0_59:
 	or.b32  	%r1756, %r1755, 12816;
 	prmt.b32 	%r1757, %r1752, %r1753, %r1756;
 	add.s32 	%r1758, %r1442, 68;
-	cvt.u64.u32 	%rd208, %r1758;
-	add.s64 	%rd209, %rd168, %rd208;
-	ld.shared.u8 	%r1759, [%rd209];
+	cvt.u64.u32 	%rd220, %r1758;
+	add.s64 	%rd221, %rd180, %rd220;
+	ld.shared.u8 	%r1759, [%rd221];
 	setp.lt.u32 	%p67, %r1759, 2;
 	shl.b32 	%r1760, %r1478, %r1759;
 	shl.b32 	%r1761, %r1759, 23;
@@ -1618,13 +1627,13 @@ $L__BB0_59:
 	// begin inline asm
 	mul.rn.f16x2 %r1068, %r1065, %r1044;
 	// end inline asm
-	ld.shared.u32 	%r1072, [%rd173+68];
-	ld.shared.u32 	%r1073, [%rd173+72];
+	ld.shared.u32 	%r1072, [%rd185+68];
+	ld.shared.u32 	%r1073, [%rd185+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r1071, %r1072, %r1073, %r1078;
 	// end inline asm
-	ld.shared.u32 	%r1076, [%rd173+72];
-	ld.shared.u32 	%r1077, [%rd173+76];
+	ld.shared.u32 	%r1076, [%rd185+72];
+	ld.shared.u32 	%r1077, [%rd185+76];
 	// begin inline asm
 	shf.r.wrap.b32 %r1075, %r1076, %r1077, %r1078;
 	// end inline asm
@@ -1657,9 +1666,9 @@ $L__BB0_59:
 	or.b32  	%r1784, %r1783, 12816;
 	prmt.b32 	%r1785, %r1780, %r1781, %r1784;
 	add.s32 	%r1786, %r1493, 68;
-	cvt.u64.u32 	%rd210, %r1786;
-	add.s64 	%rd211, %rd168, %rd210;
-	ld.shared.u8 	%r1787, [%rd211];
+	cvt.u64.u32 	%rd222, %r1786;
+	add.s64 	%rd223, %rd180, %rd222;
+	ld.shared.u8 	%r1787, [%rd223];
 	setp.lt.u32 	%p68, %r1787, 2;
 	shl.b32 	%r1788, %r1478, %r1787;
 	shl.b32 	%r1789, %r1787, 23;
@@ -1701,22 +1710,22 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1112, %r1109, %r1088;
 	// end inline asm
 	add.s32 	%r1792, %r1538, 256;
-	cvt.u64.u32 	%rd212, %r1792;
-	add.s64 	%rd213, %rd168, %rd212;
-	ld.shared.v4.u32 	{%r1793, %r1794, %r1795, %r1796}, [%rd213];
+	cvt.u64.u32 	%rd224, %r1792;
+	add.s64 	%rd225, %rd180, %rd224;
+	ld.shared.v4.u32 	{%r1793, %r1794, %r1795, %r1796}, [%rd225];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f344,%f345,%f346,%f347}, {%r1050,%r1094,%r1056,%r1100}, {%r1793,%r1794}, {%f344,%f345,%f346,%f347};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f348,%f349,%f350,%f351}, {%r1062,%r1106,%r1068,%r1112}, {%r1795,%r1796}, {%f348,%f349,%f350,%f351};
 	// end inline asm
-	ld.shared.u32 	%r1128, [%rd179+84];
-	ld.shared.u32 	%r1129, [%rd179+88];
+	ld.shared.u32 	%r1128, [%rd191+84];
+	ld.shared.u32 	%r1129, [%rd191+88];
 	// begin inline asm
 	shf.r.wrap.b32 %r1127, %r1128, %r1129, %r1134;
 	// end inline asm
-	ld.shared.u32 	%r1132, [%rd179+88];
-	ld.shared.u32 	%r1133, [%rd179+92];
+	ld.shared.u32 	%r1132, [%rd191+88];
+	ld.shared.u32 	%r1133, [%rd191+92];
 	// begin inline asm
 	shf.r.wrap.b32 %r1131, %r1132, %r1133, %r1134;
 	// end inline asm
@@ -1749,9 +1758,9 @@ $L__BB0_59:
 	or.b32  	%r1817, %r1816, 12816;
 	prmt.b32 	%r1818, %r1813, %r1814, %r1817;
 	add.s32 	%r1819, %r1442, 85;
-	cvt.u64.u32 	%rd214, %r1819;
-	add.s64 	%rd215, %rd168, %rd214;
-	ld.shared.u8 	%r1820, [%rd215];
+	cvt.u64.u32 	%rd226, %r1819;
+	add.s64 	%rd227, %rd180, %rd226;
+	ld.shared.u8 	%r1820, [%rd227];
 	setp.lt.u32 	%p69, %r1820, 2;
 	shl.b32 	%r1821, %r1478, %r1820;
 	shl.b32 	%r1822, %r1820, 23;
@@ -1792,13 +1801,13 @@ $L__BB0_59:
 	// begin inline asm
 	mul.rn.f16x2 %r1168, %r1165, %r1144;
 	// end inline asm
-	ld.shared.u32 	%r1172, [%rd183+84];
-	ld.shared.u32 	%r1173, [%rd183+88];
+	ld.shared.u32 	%r1172, [%rd195+84];
+	ld.shared.u32 	%r1173, [%rd195+88];
 	// begin inline asm
 	shf.r.wrap.b32 %r1171, %r1172, %r1173, %r1178;
 	// end inline asm
-	ld.shared.u32 	%r1176, [%rd183+88];
-	ld.shared.u32 	%r1177, [%rd183+92];
+	ld.shared.u32 	%r1176, [%rd195+88];
+	ld.shared.u32 	%r1177, [%rd195+92];
 	// begin inline asm
 	shf.r.wrap.b32 %r1175, %r1176, %r1177, %r1178;
 	// end inline asm
@@ -1831,9 +1840,9 @@ $L__BB0_59:
 	or.b32  	%r1845, %r1844, 12816;
 	prmt.b32 	%r1846, %r1841, %r1842, %r1845;
 	add.s32 	%r1847, %r1493, 85;
-	cvt.u64.u32 	%rd216, %r1847;
-	add.s64 	%rd217, %rd168, %rd216;
-	ld.shared.u8 	%r1848, [%rd217];
+	cvt.u64.u32 	%rd228, %r1847;
+	add.s64 	%rd229, %rd180, %rd228;
+	ld.shared.u8 	%r1848, [%rd229];
 	setp.lt.u32 	%p70, %r1848, 2;
 	shl.b32 	%r1849, %r1478, %r1848;
 	shl.b32 	%r1850, %r1848, 23;
@@ -1875,22 +1884,22 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1212, %r1209, %r1188;
 	// end inline asm
 	add.s32 	%r1853, %r1538, 320;
-	cvt.u64.u32 	%rd218, %r1853;
-	add.s64 	%rd219, %rd168, %rd218;
-	ld.shared.v4.u32 	{%r1854, %r1855, %r1856, %r1857}, [%rd219];
+	cvt.u64.u32 	%rd230, %r1853;
+	add.s64 	%rd231, %rd180, %rd230;
+	ld.shared.v4.u32 	{%r1854, %r1855, %r1856, %r1857}, [%rd231];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f344,%f345,%f346,%f347}, {%r1150,%r1194,%r1156,%r1200}, {%r1854,%r1855}, {%f344,%f345,%f346,%f347};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f348,%f349,%f350,%f351}, {%r1162,%r1206,%r1168,%r1212}, {%r1856,%r1857}, {%f348,%f349,%f350,%f351};
 	// end inline asm
-	ld.shared.u32 	%r1228, [%rd189+100];
-	ld.shared.u32 	%r1229, [%rd189+104];
+	ld.shared.u32 	%r1228, [%rd201+100];
+	ld.shared.u32 	%r1229, [%rd201+104];
 	// begin inline asm
 	shf.r.wrap.b32 %r1227, %r1228, %r1229, %r1234;
 	// end inline asm
-	ld.shared.u32 	%r1232, [%rd189+104];
-	ld.shared.u32 	%r1233, [%rd189+108];
+	ld.shared.u32 	%r1232, [%rd201+104];
+	ld.shared.u32 	%r1233, [%rd201+108];
 	// begin inline asm
 	shf.r.wrap.b32 %r1231, %r1232, %r1233, %r1234;
 	// end inline asm
@@ -1923,9 +1932,9 @@ $L__BB0_59:
 	or.b32  	%r1878, %r1877, 12816;
 	prmt.b32 	%r1879, %r1874, %r1875, %r1878;
 	add.s32 	%r1880, %r1442, 102;
-	cvt.u64.u32 	%rd220, %r1880;
-	add.s64 	%rd221, %rd168, %rd220;
-	ld.shared.u8 	%r1881, [%rd221];
+	cvt.u64.u32 	%rd232, %r1880;
+	add.s64 	%rd233, %rd180, %rd232;
+	ld.shared.u8 	%r1881, [%rd233];
 	setp.lt.u32 	%p71, %r1881, 2;
 	shl.b32 	%r1882, %r1478, %r1881;
 	shl.b32 	%r1883, %r1881, 23;
@@ -1966,13 +1975,13 @@ $L__BB0_59:
 	// begin inline asm
 	mul.rn.f16x2 %r1268, %r1265, %r1244;
 	// end inline asm
-	ld.shared.u32 	%r1272, [%rd193+100];
-	ld.shared.u32 	%r1273, [%rd193+104];
+	ld.shared.u32 	%r1272, [%rd205+100];
+	ld.shared.u32 	%r1273, [%rd205+104];
 	// begin inline asm
 	shf.r.wrap.b32 %r1271, %r1272, %r1273, %r1278;
 	// end inline asm
-	ld.shared.u32 	%r1276, [%rd193+104];
-	ld.shared.u32 	%r1277, [%rd193+108];
+	ld.shared.u32 	%r1276, [%rd205+104];
+	ld.shared.u32 	%r1277, [%rd205+108];
 	// begin inline asm
 	shf.r.wrap.b32 %r1275, %r1276, %r1277, %r1278;
 	// end inline asm
@@ -2005,9 +2014,9 @@ $L__BB0_59:
 	or.b32  	%r1906, %r1905, 12816;
 	prmt.b32 	%r1907, %r1902, %r1903, %r1906;
 	add.s32 	%r1908, %r1493, 102;
-	cvt.u64.u32 	%rd222, %r1908;
-	add.s64 	%rd223, %rd168, %rd222;
-	ld.shared.u8 	%r1909, [%rd223];
+	cvt.u64.u32 	%rd234, %r1908;
+	add.s64 	%rd235, %rd180, %rd234;
+	ld.shared.u8 	%r1909, [%rd235];
 	setp.lt.u32 	%p72, %r1909, 2;
 	shl.b32 	%r1910, %r1478, %r1909;
 	shl.b32 	%r1911, %r1909, 23;
@@ -2049,22 +2058,22 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1312, %r1309, %r1288;
 	// end inline asm
 	add.s32 	%r1914, %r1538, 384;
-	cvt.u64.u32 	%rd224, %r1914;
-	add.s64 	%rd225, %rd168, %rd224;
-	ld.shared.v4.u32 	{%r1915, %r1916, %r1917, %r1918}, [%rd225];
+	cvt.u64.u32 	%rd236, %r1914;
+	add.s64 	%rd237, %rd180, %rd236;
+	ld.shared.v4.u32 	{%r1915, %r1916, %r1917, %r1918}, [%rd237];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f344,%f345,%f346,%f347}, {%r1250,%r1294,%r1256,%r1300}, {%r1915,%r1916}, {%f344,%f345,%f346,%f347};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f348,%f349,%f350,%f351}, {%r1262,%r1306,%r1268,%r1312}, {%r1917,%r1918}, {%f348,%f349,%f350,%f351};
 	// end inline asm
-	ld.shared.u32 	%r1328, [%rd199+120];
-	ld.shared.u32 	%r1329, [%rd199+124];
+	ld.shared.u32 	%r1328, [%rd211+120];
+	ld.shared.u32 	%r1329, [%rd211+124];
 	// begin inline asm
 	shf.r.wrap.b32 %r1327, %r1328, %r1329, %r1334;
 	// end inline asm
-	ld.shared.u32 	%r1332, [%rd199+124];
-	ld.shared.u32 	%r1333, [%rd199+128];
+	ld.shared.u32 	%r1332, [%rd211+124];
+	ld.shared.u32 	%r1333, [%rd211+128];
 	// begin inline asm
 	shf.r.wrap.b32 %r1331, %r1332, %r1333, %r1334;
 	// end inline asm
@@ -2097,9 +2106,9 @@ $L__BB0_59:
 	or.b32  	%r1939, %r1938, 12816;
 	prmt.b32 	%r1940, %r1935, %r1936, %r1939;
 	add.s32 	%r1941, %r1442, 119;
-	cvt.u64.u32 	%rd226, %r1941;
-	add.s64 	%rd227, %rd168, %rd226;
-	ld.shared.u8 	%r1942, [%rd227];
+	cvt.u64.u32 	%rd238, %r1941;
+	add.s64 	%rd239, %rd180, %rd238;
+	ld.shared.u8 	%r1942, [%rd239];
 	setp.lt.u32 	%p73, %r1942, 2;
 	shl.b32 	%r1943, %r1478, %r1942;
 	shl.b32 	%r1944, %r1942, 23;
@@ -2140,13 +2149,13 @@ $L__BB0_59:
 	// begin inline asm
 	mul.rn.f16x2 %r1368, %r1365, %r1344;
 	// end inline asm
-	ld.shared.u32 	%r1372, [%rd203+120];
-	ld.shared.u32 	%r1373, [%rd203+124];
+	ld.shared.u32 	%r1372, [%rd215+120];
+	ld.shared.u32 	%r1373, [%rd215+124];
 	// begin inline asm
 	shf.r.wrap.b32 %r1371, %r1372, %r1373, %r1378;
 	// end inline asm
-	ld.shared.u32 	%r1376, [%rd203+124];
-	ld.shared.u32 	%r1377, [%rd203+128];
+	ld.shared.u32 	%r1376, [%rd215+124];
+	ld.shared.u32 	%r1377, [%rd215+128];
 	// begin inline asm
 	shf.r.wrap.b32 %r1375, %r1376, %r1377, %r1378;
 	// end inline asm
@@ -2179,9 +2188,9 @@ $L__BB0_59:
 	or.b32  	%r1967, %r1966, 12816;
 	prmt.b32 	%r1968, %r1963, %r1964, %r1967;
 	add.s32 	%r1969, %r1493, 119;
-	cvt.u64.u32 	%rd228, %r1969;
-	add.s64 	%rd229, %rd168, %rd228;
-	ld.shared.u8 	%r1970, [%rd229];
+	cvt.u64.u32 	%rd240, %r1969;
+	add.s64 	%rd241, %rd180, %rd240;
+	ld.shared.u8 	%r1970, [%rd241];
 	setp.lt.u32 	%p74, %r1970, 2;
 	shl.b32 	%r1971, %r1478, %r1970;
 	shl.b32 	%r1972, %r1970, 23;
@@ -2223,9 +2232,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1412, %r1409, %r1388;
 	// end inline asm
 	add.s32 	%r1975, %r1538, 448;
-	cvt.u64.u32 	%rd230, %r1975;
-	add.s64 	%rd231, %rd168, %rd230;
-	ld.shared.v4.u32 	{%r1976, %r1977, %r1978, %r1979}, [%rd231];
+	cvt.u64.u32 	%rd242, %r1975;
+	add.s64 	%rd243, %rd180, %rd242;
+	ld.shared.v4.u32 	{%r1976, %r1977, %r1978, %r1979}, [%rd243];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f344,%f345,%f346,%f347}, {%r1350,%r1394,%r1356,%r1400}, {%r1976,%r1977}, {%f344,%f345,%f346,%f347};
 	// end inline asm
@@ -2250,23 +2259,23 @@ $L__BB0_62:
 $L__BB0_63:
 	.pragma "nounroll";
 	setp.lt.u32 	%p78, %r2197, 8;
-	selp.b64 	%rd232, %rd21, %rd310, %p78;
+	selp.b64 	%rd244, %rd21, %rd328, %p78;
 	shl.b32 	%r1990, %r2197, 2;
 	and.b32  	%r1991, %r1990, 28;
 	// begin inline asm
-	mov.b64 {%r1986,%r1987}, %rd232;
+	mov.b64 {%r1986,%r1987}, %rd244;
 	// end inline asm
 	mov.u32 	%r1992, 31;
 	mov.u32 	%r1993, -1;
 	shfl.sync.idx.b32 	%r1989|%p79, %r1987, %r1991, %r1992, %r1993;
 	shfl.sync.idx.b32 	%r1988|%p80, %r1986, %r1991, %r1992, %r1993;
 	// begin inline asm
-	mov.b64 %rd233, {%r1988,%r1989};
+	mov.b64 %rd245, {%r1988,%r1989};
 	// end inline asm
 	and.b32  	%r1997, %r36, 2147483520;
 	or.b32  	%r1998, %r1997, 32;
 	mad.lo.s32 	%r1999, %r2197, %r1998, %r2196;
-	cvt.u32.u64 	%r2000, %rd233;
+	cvt.u32.u64 	%r2000, %rd245;
 	shl.b32 	%r2001, %r5, 1;
 	add.s32 	%r2002, %r2195, %r2001;
 	mul.lo.s32 	%r2003, %r2002, 136;
@@ -2280,7 +2289,7 @@ $L__BB0_63:
 	min.s32 	%r106, %r105, %r2008;
 	sub.s32 	%r2009, %r2003, %r104;
 	cvt.s64.s32 	%rd35, %r2009;
-	cvt.u32.u64 	%r2010, %rd168;
+	cvt.u32.u64 	%r2010, %rd180;
 	add.s32 	%r107, %r1999, %r2010;
 	shl.b32 	%r2012, %r4, 4;
 	and.b32  	%r2013, %r2012, 496;
@@ -2288,13 +2297,13 @@ $L__BB0_63:
 	setp.gt.s32 	%p81, %r2014, %r106;
 	@%p81 bra 	$L__BB0_65;
 
-	cvt.u64.u32 	%rd236, %r2013;
-	add.s64 	%rd237, %rd236, %rd35;
+	cvt.u64.u32 	%rd250, %r2013;
+	add.s64 	%rd251, %rd250, %rd35;
 	add.s32 	%r2015, %r107, %r2013;
-	cvta.to.global.u64 	%rd238, %rd233;
-	add.s64 	%rd235, %rd238, %rd237;
+	cvta.to.global.u64 	%rd252, %rd245;
+	add.s64 	%rd248, %rd252, %rd251;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2015], [%rd235], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r2015], [%rd248], 16, %rd247;
 	// end inline asm
 
 $L__BB0_65:
@@ -2303,13 +2312,13 @@ $L__BB0_65:
 	@%p82 bra 	$L__BB0_67;
 
 	or.b32  	%r2027, %r2013, 512;
-	cvt.u64.u32 	%rd240, %r2027;
-	add.s64 	%rd241, %rd240, %rd35;
+	cvt.u64.u32 	%rd256, %r2027;
+	add.s64 	%rd257, %rd256, %rd35;
 	add.s32 	%r2023, %r107, %r2027;
-	cvta.to.global.u64 	%rd242, %rd233;
-	add.s64 	%rd239, %rd242, %rd241;
+	cvta.to.global.u64 	%rd258, %rd245;
+	add.s64 	%rd254, %rd258, %rd257;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2023], [%rd239], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r2023], [%rd254], 16, %rd247;
 	// end inline asm
 
 $L__BB0_67:
@@ -2318,13 +2327,13 @@ $L__BB0_67:
 	@%p83 bra 	$L__BB0_69;
 
 	or.b32  	%r2036, %r2013, 1024;
-	cvt.u64.u32 	%rd244, %r2036;
-	add.s64 	%rd245, %rd244, %rd35;
+	cvt.u64.u32 	%rd262, %r2036;
+	add.s64 	%rd263, %rd262, %rd35;
 	add.s32 	%r2032, %r107, %r2036;
-	cvta.to.global.u64 	%rd246, %rd233;
-	add.s64 	%rd243, %rd246, %rd245;
+	cvta.to.global.u64 	%rd264, %rd245;
+	add.s64 	%rd260, %rd264, %rd263;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2032], [%rd243], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r2032], [%rd260], 16, %rd247;
 	// end inline asm
 
 $L__BB0_69:
@@ -2349,42 +2358,42 @@ $L__BB0_69:
 	@%p85 bra 	$L__BB0_74;
 
 	add.s32 	%r2066, %r2040, %r2013;
-	cvt.s64.s32 	%rd248, %r2066;
-	add.s64 	%rd249, %rd248, %rd35;
+	cvt.s64.s32 	%rd266, %r2066;
+	add.s64 	%rd267, %rd266, %rd35;
 	sub.s32 	%r2067, %r106, %r2066;
 	max.s32 	%r2061, %r2067, 0;
 	add.s32 	%r2060, %r107, %r2066;
-	cvta.to.global.u64 	%rd250, %rd233;
-	add.s64 	%rd247, %rd250, %rd249;
+	cvta.to.global.u64 	%rd268, %rd245;
+	add.s64 	%rd265, %rd268, %rd267;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2060], [%rd247], 16, %r2061;
+	cp.async.cg.shared.global [%r2060], [%rd265], 16, %r2061;
 	// end inline asm
 	add.s32 	%r2198, %r2066, 512;
 	setp.eq.s32 	%p86, %r109, 1;
 	@%p86 bra 	$L__BB0_74;
 
 	add.s32 	%r2075, %r2066, 512;
-	cvt.s64.s32 	%rd252, %r2075;
-	add.s64 	%rd253, %rd252, %rd35;
+	cvt.s64.s32 	%rd270, %r2075;
+	add.s64 	%rd271, %rd270, %rd35;
 	sub.s32 	%r2076, %r106, %r2075;
 	max.s32 	%r2069, %r2076, 0;
 	add.s32 	%r2068, %r107, %r2075;
-	add.s64 	%rd251, %rd250, %rd253;
+	add.s64 	%rd269, %rd268, %rd271;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2068], [%rd251], 16, %r2069;
+	cp.async.cg.shared.global [%r2068], [%rd269], 16, %r2069;
 	// end inline asm
 	add.s32 	%r2198, %r2066, 1024;
 	setp.eq.s32 	%p87, %r109, 2;
 	@%p87 bra 	$L__BB0_74;
 
-	cvt.s64.s32 	%rd256, %r2198;
-	add.s64 	%rd257, %rd256, %rd35;
+	cvt.s64.s32 	%rd274, %r2198;
+	add.s64 	%rd275, %rd274, %rd35;
 	sub.s32 	%r2079, %r106, %r2198;
 	max.s32 	%r2078, %r2079, 0;
-	add.s64 	%rd255, %rd250, %rd257;
+	add.s64 	%rd273, %rd268, %rd275;
 	add.s32 	%r2077, %r107, %r2198;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2077], [%rd255], 16, %r2078;
+	cp.async.cg.shared.global [%r2077], [%rd273], 16, %r2078;
 	// end inline asm
 	add.s32 	%r2198, %r2066, 1536;
 
@@ -2392,47 +2401,47 @@ $L__BB0_74:
 	setp.lt.u32 	%p88, %r108, 1536;
 	@%p88 bra 	$L__BB0_77;
 
-	cvta.to.global.u64 	%rd36, %rd233;
+	cvta.to.global.u64 	%rd36, %rd245;
 
 $L__BB0_76:
-	cvt.s64.s32 	%rd263, %r2198;
-	add.s64 	%rd264, %rd263, %rd35;
+	cvt.s64.s32 	%rd281, %r2198;
+	add.s64 	%rd282, %rd281, %rd35;
 	sub.s32 	%r2093, %r106, %r2198;
 	max.s32 	%r2086, %r2093, 0;
-	add.s64 	%rd259, %rd36, %rd264;
+	add.s64 	%rd277, %rd36, %rd282;
 	add.s32 	%r2085, %r107, %r2198;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2085], [%rd259], 16, %r2086;
+	cp.async.cg.shared.global [%r2085], [%rd277], 16, %r2086;
 	// end inline asm
 	add.s32 	%r2094, %r2198, 512;
-	cvt.s64.s32 	%rd265, %r2094;
-	add.s64 	%rd266, %rd265, %rd35;
+	cvt.s64.s32 	%rd283, %r2094;
+	add.s64 	%rd284, %rd283, %rd35;
 	sub.s32 	%r2095, %r106, %r2094;
 	max.s32 	%r2088, %r2095, 0;
 	add.s32 	%r2087, %r107, %r2094;
-	add.s64 	%rd260, %rd36, %rd266;
+	add.s64 	%rd278, %rd36, %rd284;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2087], [%rd260], 16, %r2088;
+	cp.async.cg.shared.global [%r2087], [%rd278], 16, %r2088;
 	// end inline asm
 	add.s32 	%r2096, %r2198, 1024;
-	cvt.s64.s32 	%rd267, %r2096;
-	add.s64 	%rd268, %rd267, %rd35;
+	cvt.s64.s32 	%rd285, %r2096;
+	add.s64 	%rd286, %rd285, %rd35;
 	sub.s32 	%r2097, %r106, %r2096;
 	max.s32 	%r2090, %r2097, 0;
 	add.s32 	%r2089, %r107, %r2096;
-	add.s64 	%rd261, %rd36, %rd268;
+	add.s64 	%rd279, %rd36, %rd286;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2089], [%rd261], 16, %r2090;
+	cp.async.cg.shared.global [%r2089], [%rd279], 16, %r2090;
 	// end inline asm
 	add.s32 	%r2098, %r2198, 1536;
-	cvt.s64.s32 	%rd269, %r2098;
-	add.s64 	%rd270, %rd269, %rd35;
+	cvt.s64.s32 	%rd287, %r2098;
+	add.s64 	%rd288, %rd287, %rd35;
 	sub.s32 	%r2099, %r106, %r2098;
 	max.s32 	%r2092, %r2099, 0;
 	add.s32 	%r2091, %r107, %r2098;
-	add.s64 	%rd262, %rd36, %rd270;
+	add.s64 	%rd280, %rd36, %rd288;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2091], [%rd262], 16, %r2092;
+	cp.async.cg.shared.global [%r2091], [%rd280], 16, %r2092;
 	// end inline asm
 	add.s32 	%r2198, %r2198, 2048;
 	setp.lt.s32 	%p89, %r2198, %r105;
@@ -2457,7 +2466,7 @@ $L__BB0_78:
 	shl.b32 	%r2116, %r4, 3;
 	add.s32 	%r120, %r2114, %r2116;
 	shl.b32 	%r2117, %r4, 4;
-	cvt.u32.u64 	%r2118, %rd168;
+	cvt.u32.u64 	%r2118, %rd180;
 	add.s32 	%r2119, %r2117, %r2118;
 	mad.lo.s32 	%r2120, %r5, 2176, 2032;
 	and.b32  	%r2121, %r2120, -2048;
@@ -2472,10 +2481,10 @@ $L__BB0_80:
 	add.s32 	%r2126, %r2200, %r2177;
 	mad.lo.s32 	%r2127, %r2126, %r164, %r120;
 	mad.lo.s32 	%r2125, %r2200, %r122, %r121;
-	mul.wide.u32 	%rd273, %r2127, 2;
-	add.s64 	%rd272, %rd33, %rd273;
+	mul.wide.u32 	%rd291, %r2127, 2;
+	add.s64 	%rd290, %rd33, %rd291;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2125], [%rd272], 16;
+	cp.async.ca.shared.global [%r2125], [%rd290], 16;
 	// end inline asm
 	add.s32 	%r2200, %r2200, 1;
 	setp.lt.s32 	%p94, %r2200, %r191;
@@ -2498,14 +2507,14 @@ $L__BB0_81:
 $L__BB0_82:
 	and.b32  	%r127, %r4, 31;
 	shl.b32 	%r2135, %r4, 4;
-	cvt.u64.u32 	%rd274, %r2135;
-	mov.u64 	%rd275, shared;
-	add.s64 	%rd276, %rd275, %rd274;
+	cvt.u64.u32 	%rd292, %r2135;
+	mov.u64 	%rd293, shared;
+	add.s64 	%rd294, %rd293, %rd292;
 	add.f32 	%f245, %f347, %f351;
 	add.f32 	%f246, %f346, %f350;
 	add.f32 	%f247, %f345, %f349;
 	add.f32 	%f248, %f344, %f348;
-	st.shared.v4.f32 	[%rd276], {%f248, %f247, %f246, %f245};
+	st.shared.v4.f32 	[%rd294], {%f248, %f247, %f246, %f245};
 	bar.sync 	0;
 	shr.u32 	%r2136, %r4, 5;
 	setp.ne.s32 	%p96, %r2136, 0;
@@ -2535,33 +2544,33 @@ $L__BB0_86:
 	shl.b32 	%r2146, %r2203, 5;
 	or.b32  	%r2147, %r2146, %r127;
 	shl.b32 	%r2148, %r2147, 4;
-	cvt.u64.u32 	%rd277, %r2148;
-	add.s64 	%rd279, %rd275, %rd277;
-	ld.shared.v4.f32 	{%f262, %f263, %f264, %f265}, [%rd279];
+	cvt.u64.u32 	%rd295, %r2148;
+	add.s64 	%rd297, %rd293, %rd295;
+	ld.shared.v4.f32 	{%f262, %f263, %f264, %f265}, [%rd297];
 	add.f32 	%f270, %f376, %f262;
 	add.f32 	%f271, %f377, %f263;
 	add.f32 	%f272, %f378, %f264;
 	add.f32 	%f273, %f379, %f265;
 	add.s32 	%r2149, %r2148, 512;
-	cvt.u64.u32 	%rd280, %r2149;
-	add.s64 	%rd281, %rd275, %rd280;
-	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd281];
+	cvt.u64.u32 	%rd298, %r2149;
+	add.s64 	%rd299, %rd293, %rd298;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd299];
 	add.f32 	%f282, %f270, %f274;
 	add.f32 	%f283, %f271, %f275;
 	add.f32 	%f284, %f272, %f276;
 	add.f32 	%f285, %f273, %f277;
 	add.s32 	%r2150, %r2148, 1024;
-	cvt.u64.u32 	%rd282, %r2150;
-	add.s64 	%rd283, %rd275, %rd282;
-	ld.shared.v4.f32 	{%f286, %f287, %f288, %f289}, [%rd283];
+	cvt.u64.u32 	%rd300, %r2150;
+	add.s64 	%rd301, %rd293, %rd300;
+	ld.shared.v4.f32 	{%f286, %f287, %f288, %f289}, [%rd301];
 	add.f32 	%f294, %f282, %f286;
 	add.f32 	%f295, %f283, %f287;
 	add.f32 	%f296, %f284, %f288;
 	add.f32 	%f297, %f285, %f289;
 	add.s32 	%r2151, %r2148, 1536;
-	cvt.u64.u32 	%rd284, %r2151;
-	add.s64 	%rd285, %rd275, %rd284;
-	ld.shared.v4.f32 	{%f298, %f299, %f300, %f301}, [%rd285];
+	cvt.u64.u32 	%rd302, %r2151;
+	add.s64 	%rd303, %rd293, %rd302;
+	ld.shared.v4.f32 	{%f298, %f299, %f300, %f301}, [%rd303];
 	add.f32 	%f376, %f294, %f298;
 	add.f32 	%f377, %f295, %f299;
 	add.f32 	%f378, %f296, %f300;
@@ -2581,9 +2590,9 @@ $L__BB0_87:
 
 $L__BB0_89:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd286, %r2204;
-	add.s64 	%rd288, %rd275, %rd286;
-	ld.shared.v4.f32 	{%f306, %f307, %f308, %f309}, [%rd288];
+	cvt.u64.u32 	%rd304, %r2204;
+	add.s64 	%rd306, %rd293, %rd304;
+	ld.shared.v4.f32 	{%f306, %f307, %f308, %f309}, [%rd306];
 	add.f32 	%f376, %f376, %f306;
 	add.f32 	%f377, %f377, %f307;
 	add.f32 	%f378, %f378, %f308;
@@ -2594,21 +2603,21 @@ $L__BB0_89:
 	@%p101 bra 	$L__BB0_89;
 
 $L__BB0_90:
-	ld.param.u64 	%rd303, [product8_param_0+80];
+	ld.param.u64 	%rd321, [product8_param_0+80];
 	shl.b32 	%r2157, %r4, 1;
 	and.b32  	%r2158, %r2157, 6;
 	add.s32 	%r141, %r2177, %r2158;
 	setp.ge.s32 	%p102, %r141, %r2178;
 	setp.lt.s32 	%p103, %r33, 1;
 	or.pred  	%p104, %p102, %p103;
-	cvta.to.global.u64 	%rd289, %rd303;
-	mul.wide.s32 	%rd290, %r141, 8;
-	add.s64 	%rd37, %rd289, %rd290;
+	cvta.to.global.u64 	%rd307, %rd321;
+	mul.wide.s32 	%rd308, %r141, 8;
+	add.s64 	%rd37, %rd307, %rd308;
 	@%p104 bra 	$L__BB0_98;
 
-	ld.param.u64 	%rd304, [product8_param_0+72];
+	ld.param.u64 	%rd322, [product8_param_0+72];
 	ld.param.u32 	%r2172, [product8_param_0+88];
-	setp.ne.s64 	%p105, %rd304, 0;
+	setp.ne.s64 	%p105, %rd322, 0;
 	setp.eq.s32 	%p106, %r2172, 2;
 	and.pred  	%p107, %p105, %p106;
 	@%p107 bra 	$L__BB0_93;
@@ -2645,24 +2654,24 @@ $L__BB0_94:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f316;
 	// end inline asm
-	mul.wide.u32 	%rd291, %r145, 2;
-	add.s64 	%rd292, %rd1, %rd291;
-	st.global.u16 	[%rd292], %rs13;
+	mul.wide.u32 	%rd309, %r145, 2;
+	add.s64 	%rd310, %rd1, %rd309;
+	st.global.u16 	[%rd310], %rs13;
 	bra.uni 	$L__BB0_98;
 
 $L__BB0_96:
 	mul.f32 	%f323, %f376, %f380;
-	mul.wide.u32 	%rd293, %r145, 4;
-	add.s64 	%rd294, %rd1, %rd293;
-	st.global.f32 	[%rd294], %f323;
+	mul.wide.u32 	%rd311, %r145, 4;
+	add.s64 	%rd312, %rd1, %rd311;
+	st.global.f32 	[%rd312], %f323;
 	setp.lt.s32 	%p110, %r33, 9;
 	@%p110 bra 	$L__BB0_98;
 
 	add.s32 	%r2164, %r145, 8;
-	mul.wide.u32 	%rd295, %r2164, 4;
-	add.s64 	%rd296, %rd1, %rd295;
+	mul.wide.u32 	%rd313, %r2164, 4;
+	add.s64 	%rd314, %rd1, %rd313;
 	mul.f32 	%f324, %f378, %f380;
-	st.global.f32 	[%rd296], %f324;
+	st.global.f32 	[%rd314], %f324;
 
 $L__BB0_98:
 	add.s32 	%r2207, %r141, 1;
@@ -2670,9 +2679,9 @@ $L__BB0_98:
 	or.pred  	%p113, %p112, %p103;
 	@%p113 bra 	$L__BB0_106;
 
-	ld.param.u64 	%rd305, [product8_param_0+72];
+	ld.param.u64 	%rd323, [product8_param_0+72];
 	ld.param.u32 	%r2174, [product8_param_0+88];
-	setp.ne.s64 	%p114, %rd305, 0;
+	setp.ne.s64 	%p114, %rd323, 0;
 	setp.eq.s32 	%p115, %r2174, 2;
 	and.pred  	%p116, %p114, %p115;
 	@%p116 bra 	$L__BB0_101;
@@ -2708,24 +2717,24 @@ $L__BB0_102:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f327;
 	// end inline asm
-	mul.wide.u32 	%rd297, %r150, 2;
-	add.s64 	%rd298, %rd1, %rd297;
-	st.global.u16 	[%rd298], %rs14;
+	mul.wide.u32 	%rd315, %r150, 2;
+	add.s64 	%rd316, %rd1, %rd315;
+	st.global.u16 	[%rd316], %rs14;
 	bra.uni 	$L__BB0_106;
 
 $L__BB0_104:
 	mul.f32 	%f334, %f377, %f381;
-	mul.wide.u32 	%rd299, %r150, 4;
-	add.s64 	%rd300, %rd1, %rd299;
-	st.global.f32 	[%rd300], %f334;
+	mul.wide.u32 	%rd317, %r150, 4;
+	add.s64 	%rd318, %rd1, %rd317;
+	st.global.f32 	[%rd318], %f334;
 	setp.lt.s32 	%p119, %r33, 9;
 	@%p119 bra 	$L__BB0_106;
 
 	add.s32 	%r2170, %r150, 8;
-	mul.wide.u32 	%rd301, %r2170, 4;
-	add.s64 	%rd302, %rd1, %rd301;
+	mul.wide.u32 	%rd319, %r2170, 4;
+	add.s64 	%rd320, %rd1, %rd319;
 	mul.f32 	%f335, %f379, %f381;
-	st.global.f32 	[%rd302], %f335;
+	st.global.f32 	[%rd320], %f335;
 
 $L__BB0_106:
 	ret;

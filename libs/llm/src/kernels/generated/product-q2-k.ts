@@ -19,11 +19,11 @@ const sm_80: string = `.version 8.0
 	.reg .pred 	%p<103>;
 	.reg .b16 	%rs<15>;
 	.reg .f32 	%f<350>;
-	.reg .b32 	%r<1953>;
-	.reg .b64 	%rd<306>;
+	.reg .b32 	%r<1954>;
+	.reg .b64 	%rd<318>;
 
 
-	ld.param.v2.u32 	{%r1929, %r159}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r1930, %r159}, [product8_param_0+24];
 	ld.param.v2.u32 	{%r160, %r161}, [product8_param_0+32];
 	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+48];
 	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+64];
@@ -31,8 +31,8 @@ const sm_80: string = `.version 8.0
 	ld.param.u64 	%rd43, [product8_param_0+72];
 	ld.param.u64 	%rd42, [product8_param_0+56];
 	ld.param.u64 	%rd40, [product8_param_0+16];
-	ld.param.u64 	%rd302, [product8_param_0+8];
-	ld.param.u64 	%rd304, [product8_param_0];
+	ld.param.u64 	%rd314, [product8_param_0+8];
+	ld.param.u64 	%rd316, [product8_param_0];
 	cvta.to.global.u64 	%rd1, %rd42;
 	cvta.to.global.u64 	%rd5, %rd43;
 	setp.eq.s64 	%p1, %rd43, 0;
@@ -57,19 +57,19 @@ $L__BB0_2:
 	mul.wide.s32 	%rd45, %r6, 32;
 	add.s64 	%rd46, %rd5, %rd45;
 	ld.volatile.global.u64 	%rd47, [%rd46+24];
-	cvt.u32.u64 	%r1922, %rd47;
+	cvt.u32.u64 	%r1923, %rd47;
 	shr.u64 	%rd48, %rd47, 32;
 	cvt.u32.u64 	%r167, %rd48;
-	add.s32 	%r1923, %r167, %r1922;
+	add.s32 	%r1924, %r167, %r1923;
 	bra.uni 	$L__BB0_5;
 
 $L__BB0_4:
-	shl.b32 	%r1922, %r6, 3;
-	add.s32 	%r168, %r1922, 8;
-	min.s32 	%r1923, %r168, %r163;
+	shl.b32 	%r1923, %r6, 3;
+	add.s32 	%r168, %r1923, 8;
+	min.s32 	%r1924, %r168, %r163;
 
 $L__BB0_5:
-	mov.u32 	%r1928, %ctaid.x;
+	mov.u32 	%r1929, %ctaid.x;
 	@%p1 bra 	$L__BB0_7;
 
 	min.s32 	%r169, %r157, 2;
@@ -78,67 +78,67 @@ $L__BB0_5:
 	mul.wide.s32 	%rd51, %r169, 8;
 	add.s64 	%rd52, %rd50, %rd51;
 	ld.volatile.global.u64 	%rd53, [%rd52];
-	cvta.global.u64 	%rd304, %rd53;
+	cvta.global.u64 	%rd316, %rd53;
 	add.s32 	%r170, %r157, 1;
 	min.s32 	%r171, %r170, 2;
 	mul.wide.s32 	%rd54, %r171, 8;
 	add.s64 	%rd55, %rd50, %rd54;
 	ld.volatile.global.u64 	%rd56, [%rd55];
-	cvta.global.u64 	%rd302, %rd56;
+	cvta.global.u64 	%rd314, %rd56;
 
 $L__BB0_7:
 	setp.eq.s32 	%p6, %r159, 0;
-	mov.u32 	%r1927, 0;
+	mov.u32 	%r1928, 0;
 	setp.ne.s32 	%p7, %r165, 0;
 	or.pred  	%p8, %p7, %p6;
-	mov.u32 	%r1924, %r1927;
+	mov.u32 	%r1925, %r1928;
 	@%p8 bra 	$L__BB0_9;
 
-	add.s32 	%r173, %r1929, 15;
+	add.s32 	%r173, %r1930, 15;
 	shr.s32 	%r174, %r173, 4;
-	setp.lt.s32 	%p9, %r1928, %r174;
-	selp.b64 	%rd304, %rd304, %rd302, %p9;
-	selp.b32 	%r1924, 0, %r1929, %p9;
+	setp.lt.s32 	%p9, %r1929, %r174;
+	selp.b64 	%rd316, %rd316, %rd314, %p9;
+	selp.b32 	%r1925, 0, %r1930, %p9;
 	selp.b32 	%r175, 0, %r174, %p9;
-	sub.s32 	%r1928, %r1928, %r175;
-	selp.b32 	%r1929, %r1929, %r159, %p9;
+	sub.s32 	%r1929, %r1929, %r175;
+	selp.b32 	%r1930, %r1930, %r159, %p9;
 
 $L__BB0_9:
-	setp.eq.s32 	%p10, %r1924, 0;
+	setp.eq.s32 	%p10, %r1925, 0;
 	@%p10 bra 	$L__BB0_13;
 
 	setp.eq.s32 	%p12, %r160, 0;
 	or.pred  	%p13, %p7, %p12;
-	mov.u32 	%r1927, %r1924;
+	mov.u32 	%r1928, %r1925;
 	@%p13 bra 	$L__BB0_13;
 
-	add.s32 	%r177, %r1929, 15;
+	add.s32 	%r177, %r1930, 15;
 	shr.s32 	%r24, %r177, 4;
-	setp.lt.s32 	%p14, %r1928, %r24;
-	mov.u32 	%r1927, %r1924;
+	setp.lt.s32 	%p14, %r1929, %r24;
+	mov.u32 	%r1928, %r1925;
 	@%p14 bra 	$L__BB0_13;
 
-	sub.s32 	%r1928, %r1928, %r24;
-	add.s32 	%r1927, %r1929, %r1924;
-	mov.u64 	%rd304, %rd40;
-	mov.u32 	%r1929, %r160;
+	sub.s32 	%r1929, %r1929, %r24;
+	add.s32 	%r1928, %r1930, %r1925;
+	mov.u64 	%rd316, %rd40;
+	mov.u32 	%r1930, %r160;
 
 $L__BB0_13:
 	setp.eq.s32 	%p15, %r165, 0;
 	selp.b32 	%r178, 16, 8, %p15;
-	mul.lo.s32 	%r179, %r1928, %r178;
+	mul.lo.s32 	%r179, %r1929, %r178;
 	and.b32  	%r180, %r4, 28;
 	shr.u32 	%r181, %r180, 2;
 	or.b32  	%r31, %r179, %r181;
 	shr.u32 	%r182, %r161, 8;
 	mul.lo.s32 	%r183, %r182, 84;
-	add.s32 	%r184, %r1929, -1;
+	add.s32 	%r184, %r1930, -1;
 	min.s32 	%r185, %r31, %r184;
 	cvt.u64.u32 	%rd16, %r183;
 	mul.wide.u32 	%rd17, %r185, %r183;
 	@%p15 bra 	$L__BB0_15;
 
-	add.s64 	%rd305, %rd302, %rd17;
+	add.s64 	%rd317, %rd314, %rd17;
 	bra.uni 	$L__BB0_16;
 
 $L__BB0_15:
@@ -146,13 +146,13 @@ $L__BB0_15:
 	min.s32 	%r188, %r186, %r184;
 	cvt.u64.u32 	%rd57, %r188;
 	mul.lo.s64 	%rd58, %rd57, %rd16;
-	add.s64 	%rd305, %rd304, %rd58;
+	add.s64 	%rd317, %rd316, %rd58;
 
 $L__BB0_16:
-	add.s64 	%rd21, %rd304, %rd17;
-	add.s32 	%r32, %r31, %r1927;
-	sub.s32 	%r33, %r1929, %r31;
-	sub.s32 	%r189, %r1923, %r1922;
+	add.s64 	%rd21, %rd316, %rd17;
+	add.s32 	%r32, %r31, %r1928;
+	sub.s32 	%r33, %r1930, %r31;
+	sub.s32 	%r189, %r1924, %r1923;
 	setp.eq.s32 	%p16, %r189, 0;
 	@%p16 bra 	$L__BB0_100;
 
@@ -161,35 +161,38 @@ $L__BB0_16:
 	shr.u32 	%r192, %r191, 8;
 	mul.lo.s32 	%r193, %r192, %r190;
 	mov.u32 	%r194, %nctaid.z;
-	div.u32 	%r1940, %r193, %r194;
+	div.u32 	%r1941, %r193, %r194;
 	add.s32 	%r195, %r193, %r192;
 	div.u32 	%r35, %r195, %r194;
 	mad.lo.s32 	%r36, %r5, 84, 127;
 	shl.b32 	%r37, %r5, 9;
-	setp.gt.s32 	%p17, %r35, %r1940;
+	setp.gt.s32 	%p17, %r35, %r1941;
 	setp.lt.u32 	%p18, %r4, 512;
 	and.pred  	%p19, %p17, %p18;
 	@%p19 bra 	$L__BB0_18;
 	bra.uni 	$L__BB0_32;
 
 $L__BB0_18:
-	sub.s32 	%r196, %r35, %r1940;
+	sub.s32 	%r196, %r35, %r1941;
 	min.s32 	%r197, %r196, %r5;
 	mul.lo.s32 	%r38, %r197, 84;
 	shr.s32 	%r198, %r161, 31;
 	shr.u32 	%r199, %r198, 24;
 	add.s32 	%r200, %r161, %r199;
 	shr.s32 	%r201, %r200, 8;
-	sub.s32 	%r202, %r201, %r1940;
+	sub.s32 	%r202, %r201, %r1941;
 	mul.lo.s32 	%r39, %r202, 84;
-	shr.u32 	%r1930, %r4, 5;
-	mov.u64 	%rd65, shared;
+	shr.u32 	%r1931, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd61;
+	// end inline asm
+	mov.u64 	%rd67, shared;
 
 $L__BB0_19:
 	.pragma "nounroll";
-	setp.lt.u32 	%p20, %r1930, 8;
-	selp.b64 	%rd59, %rd21, %rd305, %p20;
-	shl.b32 	%r207, %r1930, 2;
+	setp.lt.u32 	%p20, %r1931, 8;
+	selp.b64 	%rd59, %rd21, %rd317, %p20;
+	shl.b32 	%r207, %r1931, 2;
 	and.b32  	%r208, %r207, 28;
 	// begin inline asm
 	mov.b64 {%r203,%r204}, %rd59;
@@ -204,7 +207,7 @@ $L__BB0_19:
 	and.b32  	%r214, %r36, 2147483520;
 	or.b32  	%r42, %r214, 32;
 	cvt.u32.u64 	%r215, %rd60;
-	mul.lo.s32 	%r43, %r1940, 84;
+	mul.lo.s32 	%r43, %r1941, 84;
 	add.s32 	%r216, %r43, %r215;
 	and.b32  	%r44, %r216, 31;
 	add.s32 	%r217, %r44, %r39;
@@ -216,17 +219,17 @@ $L__BB0_19:
 	setp.gt.s32 	%p23, %r224, %r45;
 	@%p23 bra 	$L__BB0_21;
 
-	cvt.u64.u32 	%rd62, %r223;
+	cvt.u64.u32 	%rd64, %r223;
 	sub.s32 	%r232, %r43, %r44;
-	cvt.s64.s32 	%rd63, %r232;
-	add.s64 	%rd64, %rd62, %rd63;
-	cvt.u32.u64 	%r233, %rd65;
-	mad.lo.s32 	%r234, %r1930, %r42, %r233;
+	cvt.s64.s32 	%rd65, %r232;
+	add.s64 	%rd66, %rd64, %rd65;
+	cvt.u32.u64 	%r233, %rd67;
+	mad.lo.s32 	%r234, %r1931, %r42, %r233;
 	add.s32 	%r225, %r234, %r223;
-	cvta.to.global.u64 	%rd66, %rd60;
-	add.s64 	%rd61, %rd66, %rd64;
+	cvta.to.global.u64 	%rd68, %rd60;
+	add.s64 	%rd62, %rd68, %rd66;
 	// begin inline asm
-	cp.async.cg.shared.global [%r225], [%rd61], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r225], [%rd62], 16, %rd61;
 	// end inline asm
 
 $L__BB0_21:
@@ -235,17 +238,17 @@ $L__BB0_21:
 	@%p24 bra 	$L__BB0_23;
 
 	or.b32  	%r243, %r223, 512;
-	cvt.u64.u32 	%rd68, %r243;
+	cvt.u64.u32 	%rd72, %r243;
 	sub.s32 	%r247, %r43, %r44;
-	cvt.s64.s32 	%rd69, %r247;
-	add.s64 	%rd70, %rd68, %rd69;
-	cvt.u32.u64 	%r248, %rd65;
-	mad.lo.s32 	%r249, %r1930, %r42, %r248;
+	cvt.s64.s32 	%rd73, %r247;
+	add.s64 	%rd74, %rd72, %rd73;
+	cvt.u32.u64 	%r248, %rd67;
+	mad.lo.s32 	%r249, %r1931, %r42, %r248;
 	add.s32 	%r239, %r249, %r243;
-	cvta.to.global.u64 	%rd72, %rd60;
-	add.s64 	%rd67, %rd72, %rd70;
+	cvta.to.global.u64 	%rd76, %rd60;
+	add.s64 	%rd70, %rd76, %rd74;
 	// begin inline asm
-	cp.async.cg.shared.global [%r239], [%rd67], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r239], [%rd70], 16, %rd61;
 	// end inline asm
 
 $L__BB0_23:
@@ -258,7 +261,7 @@ $L__BB0_23:
 	mov.u32 	%r266, -85;
 	sub.s32 	%r267, %r266, %r223;
 	not.b32 	%r268, %r35;
-	add.s32 	%r269, %r1940, %r268;
+	add.s32 	%r269, %r1941, %r268;
 	not.b32 	%r272, %r5;
 	max.s32 	%r273, %r269, %r272;
 	mad.lo.s32 	%r274, %r273, -84, %r267;
@@ -269,115 +272,115 @@ $L__BB0_23:
 	and.b32  	%r47, %r278, 3;
 	setp.eq.s32 	%p26, %r47, 0;
 	cvt.u32.u64 	%r279, %rd23;
-	add.s32 	%r1931, %r253, %r279;
+	add.s32 	%r1932, %r253, %r279;
 	@%p26 bra 	$L__BB0_28;
 
 	add.s32 	%r284, %r253, %r279;
-	cvt.s64.s32 	%rd74, %r284;
+	cvt.s64.s32 	%rd78, %r284;
 	sub.s32 	%r288, %r43, %r44;
-	cvt.s64.s32 	%rd75, %r288;
-	add.s64 	%rd76, %rd74, %rd75;
+	cvt.s64.s32 	%rd79, %r288;
+	add.s64 	%rd80, %rd78, %rd79;
 	sub.s32 	%r289, %r45, %r284;
 	max.s32 	%r281, %r289, 0;
-	cvt.u32.u64 	%r290, %rd65;
-	mad.lo.s32 	%r291, %r1930, %r42, %r290;
+	cvt.u32.u64 	%r290, %rd67;
+	mad.lo.s32 	%r291, %r1931, %r42, %r290;
 	add.s32 	%r280, %r291, %r284;
-	cvta.to.global.u64 	%rd78, %rd60;
-	add.s64 	%rd73, %rd78, %rd76;
+	cvta.to.global.u64 	%rd82, %rd60;
+	add.s64 	%rd77, %rd82, %rd80;
 	// begin inline asm
-	cp.async.cg.shared.global [%r280], [%rd73], 16, %r281;
+	cp.async.cg.shared.global [%r280], [%rd77], 16, %r281;
 	// end inline asm
-	add.s32 	%r1931, %r284, 512;
+	add.s32 	%r1932, %r284, 512;
 	setp.eq.s32 	%p27, %r47, 1;
 	@%p27 bra 	$L__BB0_28;
 
 	add.s32 	%r299, %r254, 512;
-	cvt.s64.s32 	%rd80, %r299;
-	add.s64 	%rd82, %rd80, %rd75;
+	cvt.s64.s32 	%rd84, %r299;
+	add.s64 	%rd86, %rd84, %rd79;
 	sub.s32 	%r305, %r45, %r299;
 	max.s32 	%r293, %r305, 0;
 	add.s32 	%r292, %r291, %r299;
-	add.s64 	%rd79, %rd78, %rd82;
+	add.s64 	%rd83, %rd82, %rd86;
 	// begin inline asm
-	cp.async.cg.shared.global [%r292], [%rd79], 16, %r293;
+	cp.async.cg.shared.global [%r292], [%rd83], 16, %r293;
 	// end inline asm
-	add.s32 	%r1931, %r254, 1024;
+	add.s32 	%r1932, %r254, 1024;
 	setp.eq.s32 	%p28, %r47, 2;
 	@%p28 bra 	$L__BB0_28;
 
-	cvt.s64.s32 	%rd86, %r1931;
-	add.s64 	%rd88, %rd86, %rd75;
-	sub.s32 	%r317, %r45, %r1931;
+	cvt.s64.s32 	%rd90, %r1932;
+	add.s64 	%rd92, %rd90, %rd79;
+	sub.s32 	%r317, %r45, %r1932;
 	max.s32 	%r311, %r317, 0;
-	add.s32 	%r310, %r291, %r1931;
-	add.s64 	%rd85, %rd78, %rd88;
+	add.s32 	%r310, %r291, %r1932;
+	add.s64 	%rd89, %rd82, %rd92;
 	// begin inline asm
-	cp.async.cg.shared.global [%r310], [%rd85], 16, %r311;
+	cp.async.cg.shared.global [%r310], [%rd89], 16, %r311;
 	// end inline asm
-	add.s32 	%r1931, %r254, 1536;
+	add.s32 	%r1932, %r254, 1536;
 
 $L__BB0_28:
 	setp.lt.u32 	%p29, %r46, 1536;
 	@%p29 bra 	$L__BB0_31;
 
 	cvta.to.global.u64 	%rd24, %rd60;
-	cvt.u32.u64 	%r327, %rd65;
-	mad.lo.s32 	%r53, %r1930, %r42, %r327;
+	cvt.u32.u64 	%r327, %rd67;
+	mad.lo.s32 	%r53, %r1931, %r42, %r327;
 	sub.s32 	%r328, %r43, %r44;
 	cvt.s64.s32 	%rd25, %r328;
 	add.s32 	%r54, %r44, %r38;
 
 $L__BB0_30:
-	cvt.s64.s32 	%rd96, %r1931;
-	add.s64 	%rd97, %rd96, %rd25;
-	sub.s32 	%r337, %r45, %r1931;
+	cvt.s64.s32 	%rd100, %r1932;
+	add.s64 	%rd101, %rd100, %rd25;
+	sub.s32 	%r337, %r45, %r1932;
 	max.s32 	%r330, %r337, 0;
-	add.s64 	%rd92, %rd24, %rd97;
-	add.s32 	%r329, %r53, %r1931;
+	add.s64 	%rd96, %rd24, %rd101;
+	add.s32 	%r329, %r53, %r1932;
 	// begin inline asm
-	cp.async.cg.shared.global [%r329], [%rd92], 16, %r330;
+	cp.async.cg.shared.global [%r329], [%rd96], 16, %r330;
 	// end inline asm
-	add.s32 	%r338, %r1931, 512;
-	cvt.s64.s32 	%rd98, %r338;
-	add.s64 	%rd99, %rd98, %rd25;
+	add.s32 	%r338, %r1932, 512;
+	cvt.s64.s32 	%rd102, %r338;
+	add.s64 	%rd103, %rd102, %rd25;
 	sub.s32 	%r339, %r45, %r338;
 	max.s32 	%r332, %r339, 0;
 	add.s32 	%r331, %r53, %r338;
-	add.s64 	%rd93, %rd24, %rd99;
+	add.s64 	%rd97, %rd24, %rd103;
 	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd93], 16, %r332;
+	cp.async.cg.shared.global [%r331], [%rd97], 16, %r332;
 	// end inline asm
-	add.s32 	%r340, %r1931, 1024;
-	cvt.s64.s32 	%rd100, %r340;
-	add.s64 	%rd101, %rd100, %rd25;
+	add.s32 	%r340, %r1932, 1024;
+	cvt.s64.s32 	%rd104, %r340;
+	add.s64 	%rd105, %rd104, %rd25;
 	sub.s32 	%r341, %r45, %r340;
 	max.s32 	%r334, %r341, 0;
 	add.s32 	%r333, %r53, %r340;
-	add.s64 	%rd94, %rd24, %rd101;
+	add.s64 	%rd98, %rd24, %rd105;
 	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd94], 16, %r334;
+	cp.async.cg.shared.global [%r333], [%rd98], 16, %r334;
 	// end inline asm
-	add.s32 	%r342, %r1931, 1536;
-	cvt.s64.s32 	%rd102, %r342;
-	add.s64 	%rd103, %rd102, %rd25;
+	add.s32 	%r342, %r1932, 1536;
+	cvt.s64.s32 	%rd106, %r342;
+	add.s64 	%rd107, %rd106, %rd25;
 	sub.s32 	%r343, %r45, %r342;
 	max.s32 	%r336, %r343, 0;
 	add.s32 	%r335, %r53, %r342;
-	add.s64 	%rd95, %rd24, %rd103;
+	add.s64 	%rd99, %rd24, %rd107;
 	// begin inline asm
-	cp.async.cg.shared.global [%r335], [%rd95], 16, %r336;
+	cp.async.cg.shared.global [%r335], [%rd99], 16, %r336;
 	// end inline asm
-	add.s32 	%r1931, %r1931, 2048;
-	setp.lt.s32 	%p30, %r1931, %r54;
+	add.s32 	%r1932, %r1932, 2048;
+	setp.lt.s32 	%p30, %r1932, %r54;
 	@%p30 bra 	$L__BB0_30;
 
 $L__BB0_31:
-	add.s32 	%r1930, %r1930, %r5;
-	setp.lt.u32 	%p31, %r1930, 16;
+	add.s32 	%r1931, %r1931, %r5;
+	setp.lt.u32 	%p31, %r1931, 16;
 	@%p31 bra 	$L__BB0_19;
 
 $L__BB0_32:
-	sub.s32 	%r346, %r35, %r1940;
+	sub.s32 	%r346, %r35, %r1941;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
@@ -388,41 +391,41 @@ $L__BB0_32:
 	or.pred  	%p34, %p32, %p33;
 	@%p34 bra 	$L__BB0_35;
 
-	ld.param.u64 	%rd296, [product8_param_0+40];
-	shl.b32 	%r353, %r1940, 8;
+	ld.param.u64 	%rd308, [product8_param_0+40];
+	shl.b32 	%r353, %r1941, 8;
 	shl.b32 	%r355, %r4, 3;
 	add.s32 	%r60, %r353, %r355;
 	shl.b32 	%r356, %r4, 4;
-	cvta.to.global.u64 	%rd27, %rd296;
+	cvta.to.global.u64 	%rd27, %rd308;
 	mad.lo.s32 	%r359, %r5, 1344, 2032;
 	and.b32  	%r360, %r359, -2048;
-	mov.u64 	%rd104, shared;
-	cvt.u32.u64 	%r361, %rd104;
+	mov.u64 	%rd108, shared;
+	cvt.u32.u64 	%r361, %rd108;
 	add.s32 	%r362, %r360, %r361;
 	add.s32 	%r363, %r362, %r356;
-	add.s32 	%r1933, %r363, 512;
+	add.s32 	%r1934, %r363, 512;
 	add.s32 	%r62, %r37, 64;
-	mov.u32 	%r1934, 0;
+	mov.u32 	%r1935, 0;
 
 $L__BB0_34:
 	.pragma "nounroll";
-	add.s32 	%r365, %r1934, %r1922;
+	add.s32 	%r365, %r1935, %r1923;
 	mad.lo.s32 	%r366, %r365, %r162, %r60;
-	mul.wide.u32 	%rd106, %r366, 2;
-	add.s64 	%rd105, %rd27, %rd106;
+	mul.wide.u32 	%rd110, %r366, 2;
+	add.s64 	%rd109, %rd27, %rd110;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1933], [%rd105], 16;
+	cp.async.ca.shared.global [%r1934], [%rd109], 16;
 	// end inline asm
-	add.s32 	%r1933, %r1933, %r62;
-	add.s32 	%r1934, %r1934, 1;
-	setp.lt.s32 	%p35, %r1934, %r189;
+	add.s32 	%r1934, %r1934, %r62;
+	add.s32 	%r1935, %r1935, 1;
+	setp.lt.s32 	%p35, %r1935, %r189;
 	@%p35 bra 	$L__BB0_34;
 
 $L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r67, %r1940, %r5;
+	add.s32 	%r67, %r1941, %r5;
 	setp.gt.s32 	%p37, %r35, %r67;
 	and.pred  	%p38, %p37, %p18;
 	@%p38 bra 	$L__BB0_36;
@@ -438,24 +441,27 @@ $L__BB0_36:
 	shr.s32 	%r377, %r376, 8;
 	sub.s32 	%r378, %r377, %r67;
 	mul.lo.s32 	%r69, %r378, 84;
-	shr.u32 	%r1935, %r4, 5;
-	mov.u64 	%rd113, shared;
+	shr.u32 	%r1936, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd113;
+	// end inline asm
+	mov.u64 	%rd119, shared;
 
 $L__BB0_37:
 	.pragma "nounroll";
-	setp.lt.u32 	%p39, %r1935, 8;
-	selp.b64 	%rd107, %rd21, %rd305, %p39;
-	shl.b32 	%r384, %r1935, 2;
+	setp.lt.u32 	%p39, %r1936, 8;
+	selp.b64 	%rd111, %rd21, %rd317, %p39;
+	shl.b32 	%r384, %r1936, 2;
 	and.b32  	%r385, %r384, 28;
 	// begin inline asm
-	mov.b64 {%r380,%r381}, %rd107;
+	mov.b64 {%r380,%r381}, %rd111;
 	// end inline asm
 	mov.u32 	%r386, 31;
 	mov.u32 	%r387, -1;
 	shfl.sync.idx.b32 	%r383|%p40, %r381, %r385, %r386, %r387;
 	shfl.sync.idx.b32 	%r382|%p41, %r380, %r385, %r386, %r387;
 	// begin inline asm
-	mov.b64 %rd108, {%r382,%r383};
+	mov.b64 %rd112, {%r382,%r383};
 	// end inline asm
 	and.b32  	%r391, %r36, 2147483520;
 	or.b32  	%r72, %r391, 32;
@@ -464,7 +470,7 @@ $L__BB0_37:
 	and.b32  	%r396, %r395, -2048;
 	or.b32  	%r397, %r396, 512;
 	mad.lo.s32 	%r73, %r189, %r393, %r397;
-	cvt.u32.u64 	%r398, %rd108;
+	cvt.u32.u64 	%r398, %rd112;
 	mul.lo.s32 	%r74, %r67, 84;
 	add.s32 	%r400, %r74, %r398;
 	and.b32  	%r75, %r400, 31;
@@ -477,18 +483,18 @@ $L__BB0_37:
 	setp.gt.s32 	%p42, %r408, %r76;
 	@%p42 bra 	$L__BB0_39;
 
-	cvt.u64.u32 	%rd110, %r407;
+	cvt.u64.u32 	%rd116, %r407;
 	sub.s32 	%r416, %r74, %r75;
-	cvt.s64.s32 	%rd111, %r416;
-	add.s64 	%rd112, %rd110, %rd111;
-	mad.lo.s32 	%r417, %r1935, %r72, %r73;
-	cvt.u32.u64 	%r418, %rd113;
+	cvt.s64.s32 	%rd117, %r416;
+	add.s64 	%rd118, %rd116, %rd117;
+	mad.lo.s32 	%r417, %r1936, %r72, %r73;
+	cvt.u32.u64 	%r418, %rd119;
 	add.s32 	%r419, %r417, %r418;
 	add.s32 	%r409, %r419, %r407;
-	cvta.to.global.u64 	%rd114, %rd108;
-	add.s64 	%rd109, %rd114, %rd112;
+	cvta.to.global.u64 	%rd120, %rd112;
+	add.s64 	%rd114, %rd120, %rd118;
 	// begin inline asm
-	cp.async.cg.shared.global [%r409], [%rd109], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r409], [%rd114], 16, %rd113;
 	// end inline asm
 
 $L__BB0_39:
@@ -497,18 +503,18 @@ $L__BB0_39:
 	@%p43 bra 	$L__BB0_41;
 
 	or.b32  	%r428, %r407, 512;
-	cvt.u64.u32 	%rd116, %r428;
+	cvt.u64.u32 	%rd124, %r428;
 	sub.s32 	%r432, %r74, %r75;
-	cvt.s64.s32 	%rd117, %r432;
-	add.s64 	%rd118, %rd116, %rd117;
-	mad.lo.s32 	%r433, %r1935, %r72, %r73;
-	cvt.u32.u64 	%r434, %rd113;
+	cvt.s64.s32 	%rd125, %r432;
+	add.s64 	%rd126, %rd124, %rd125;
+	mad.lo.s32 	%r433, %r1936, %r72, %r73;
+	cvt.u32.u64 	%r434, %rd119;
 	add.s32 	%r435, %r433, %r434;
 	add.s32 	%r424, %r435, %r428;
-	cvta.to.global.u64 	%rd120, %rd108;
-	add.s64 	%rd115, %rd120, %rd118;
+	cvta.to.global.u64 	%rd128, %rd112;
+	add.s64 	%rd122, %rd128, %rd126;
 	// begin inline asm
-	cp.async.cg.shared.global [%r424], [%rd115], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r424], [%rd122], 16, %rd113;
 	// end inline asm
 
 $L__BB0_41:
@@ -532,115 +538,115 @@ $L__BB0_41:
 	and.b32  	%r78, %r466, 3;
 	setp.eq.s32 	%p45, %r78, 0;
 	cvt.u32.u64 	%r467, %rd29;
-	add.s32 	%r1936, %r439, %r467;
+	add.s32 	%r1937, %r439, %r467;
 	@%p45 bra 	$L__BB0_46;
 
 	add.s32 	%r472, %r439, %r467;
-	cvt.s64.s32 	%rd122, %r472;
+	cvt.s64.s32 	%rd130, %r472;
 	sub.s32 	%r476, %r74, %r75;
-	cvt.s64.s32 	%rd123, %r476;
-	add.s64 	%rd124, %rd122, %rd123;
+	cvt.s64.s32 	%rd131, %r476;
+	add.s64 	%rd132, %rd130, %rd131;
 	sub.s32 	%r477, %r76, %r472;
 	max.s32 	%r469, %r477, 0;
-	mad.lo.s32 	%r478, %r1935, %r72, %r73;
-	cvt.u32.u64 	%r479, %rd113;
+	mad.lo.s32 	%r478, %r1936, %r72, %r73;
+	cvt.u32.u64 	%r479, %rd119;
 	add.s32 	%r480, %r478, %r479;
 	add.s32 	%r468, %r480, %r472;
-	cvta.to.global.u64 	%rd126, %rd108;
-	add.s64 	%rd121, %rd126, %rd124;
+	cvta.to.global.u64 	%rd134, %rd112;
+	add.s64 	%rd129, %rd134, %rd132;
 	// begin inline asm
-	cp.async.cg.shared.global [%r468], [%rd121], 16, %r469;
+	cp.async.cg.shared.global [%r468], [%rd129], 16, %r469;
 	// end inline asm
-	add.s32 	%r1936, %r472, 512;
+	add.s32 	%r1937, %r472, 512;
 	setp.eq.s32 	%p46, %r78, 1;
 	@%p46 bra 	$L__BB0_46;
 
-	cvta.to.global.u64 	%rd297, %rd108;
+	cvta.to.global.u64 	%rd309, %rd112;
 	add.s32 	%r488, %r440, 512;
-	cvt.s64.s32 	%rd128, %r488;
-	add.s64 	%rd130, %rd128, %rd123;
+	cvt.s64.s32 	%rd136, %r488;
+	add.s64 	%rd138, %rd136, %rd131;
 	sub.s32 	%r497, %r76, %r488;
 	max.s32 	%r482, %r497, 0;
 	add.s32 	%r481, %r480, %r488;
-	add.s64 	%rd127, %rd297, %rd130;
+	add.s64 	%rd135, %rd309, %rd138;
 	// begin inline asm
-	cp.async.cg.shared.global [%r481], [%rd127], 16, %r482;
+	cp.async.cg.shared.global [%r481], [%rd135], 16, %r482;
 	// end inline asm
-	add.s32 	%r1936, %r440, 1024;
+	add.s32 	%r1937, %r440, 1024;
 	setp.eq.s32 	%p47, %r78, 2;
 	@%p47 bra 	$L__BB0_46;
 
-	cvta.to.global.u64 	%rd298, %rd108;
-	cvt.s64.s32 	%rd134, %r1936;
-	add.s64 	%rd136, %rd134, %rd123;
-	sub.s32 	%r521, %r76, %r1936;
+	cvta.to.global.u64 	%rd310, %rd112;
+	cvt.s64.s32 	%rd142, %r1937;
+	add.s64 	%rd144, %rd142, %rd131;
+	sub.s32 	%r521, %r76, %r1937;
 	max.s32 	%r512, %r521, 0;
-	add.s32 	%r511, %r480, %r1936;
-	add.s64 	%rd133, %rd298, %rd136;
+	add.s32 	%r511, %r480, %r1937;
+	add.s64 	%rd141, %rd310, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r511], [%rd133], 16, %r512;
+	cp.async.cg.shared.global [%r511], [%rd141], 16, %r512;
 	// end inline asm
-	add.s32 	%r1936, %r440, 1536;
+	add.s32 	%r1937, %r440, 1536;
 
 $L__BB0_46:
 	setp.lt.u32 	%p48, %r77, 1536;
-	mad.lo.s32 	%r84, %r1935, %r72, %r73;
+	mad.lo.s32 	%r84, %r1936, %r72, %r73;
 	@%p48 bra 	$L__BB0_49;
 
-	cvta.to.global.u64 	%rd30, %rd108;
+	cvta.to.global.u64 	%rd30, %rd112;
 	sub.s32 	%r540, %r74, %r75;
 	cvt.s64.s32 	%rd31, %r540;
 	add.s32 	%r85, %r75, %r68;
-	cvt.u32.u64 	%r541, %rd113;
+	cvt.u32.u64 	%r541, %rd119;
 	add.s32 	%r86, %r84, %r541;
 
 $L__BB0_48:
-	cvt.s64.s32 	%rd144, %r1936;
-	add.s64 	%rd145, %rd144, %rd31;
-	sub.s32 	%r550, %r76, %r1936;
+	cvt.s64.s32 	%rd152, %r1937;
+	add.s64 	%rd153, %rd152, %rd31;
+	sub.s32 	%r550, %r76, %r1937;
 	max.s32 	%r543, %r550, 0;
-	add.s64 	%rd140, %rd30, %rd145;
-	add.s32 	%r542, %r86, %r1936;
+	add.s64 	%rd148, %rd30, %rd153;
+	add.s32 	%r542, %r86, %r1937;
 	// begin inline asm
-	cp.async.cg.shared.global [%r542], [%rd140], 16, %r543;
+	cp.async.cg.shared.global [%r542], [%rd148], 16, %r543;
 	// end inline asm
-	add.s32 	%r551, %r1936, 512;
-	cvt.s64.s32 	%rd146, %r551;
-	add.s64 	%rd147, %rd146, %rd31;
+	add.s32 	%r551, %r1937, 512;
+	cvt.s64.s32 	%rd154, %r551;
+	add.s64 	%rd155, %rd154, %rd31;
 	sub.s32 	%r552, %r76, %r551;
 	max.s32 	%r545, %r552, 0;
 	add.s32 	%r544, %r86, %r551;
-	add.s64 	%rd141, %rd30, %rd147;
+	add.s64 	%rd149, %rd30, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r544], [%rd141], 16, %r545;
+	cp.async.cg.shared.global [%r544], [%rd149], 16, %r545;
 	// end inline asm
-	add.s32 	%r553, %r1936, 1024;
-	cvt.s64.s32 	%rd148, %r553;
-	add.s64 	%rd149, %rd148, %rd31;
+	add.s32 	%r553, %r1937, 1024;
+	cvt.s64.s32 	%rd156, %r553;
+	add.s64 	%rd157, %rd156, %rd31;
 	sub.s32 	%r554, %r76, %r553;
 	max.s32 	%r547, %r554, 0;
 	add.s32 	%r546, %r86, %r553;
-	add.s64 	%rd142, %rd30, %rd149;
+	add.s64 	%rd150, %rd30, %rd157;
 	// begin inline asm
-	cp.async.cg.shared.global [%r546], [%rd142], 16, %r547;
+	cp.async.cg.shared.global [%r546], [%rd150], 16, %r547;
 	// end inline asm
-	add.s32 	%r555, %r1936, 1536;
-	cvt.s64.s32 	%rd150, %r555;
-	add.s64 	%rd151, %rd150, %rd31;
+	add.s32 	%r555, %r1937, 1536;
+	cvt.s64.s32 	%rd158, %r555;
+	add.s64 	%rd159, %rd158, %rd31;
 	sub.s32 	%r556, %r76, %r555;
 	max.s32 	%r549, %r556, 0;
 	add.s32 	%r548, %r86, %r555;
-	add.s64 	%rd143, %rd30, %rd151;
+	add.s64 	%rd151, %rd30, %rd159;
 	// begin inline asm
-	cp.async.cg.shared.global [%r548], [%rd143], 16, %r549;
+	cp.async.cg.shared.global [%r548], [%rd151], 16, %r549;
 	// end inline asm
-	add.s32 	%r1936, %r1936, 2048;
-	setp.lt.s32 	%p49, %r1936, %r85;
+	add.s32 	%r1937, %r1937, 2048;
+	setp.lt.s32 	%p49, %r1937, %r85;
 	@%p49 bra 	$L__BB0_48;
 
 $L__BB0_49:
-	add.s32 	%r1935, %r1935, %r5;
-	setp.lt.u32 	%p50, %r1935, 16;
+	add.s32 	%r1936, %r1936, %r5;
+	setp.lt.u32 	%p50, %r1936, 16;
 	@%p50 bra 	$L__BB0_37;
 
 $L__BB0_50:
@@ -651,39 +657,39 @@ $L__BB0_50:
 	or.pred  	%p53, %p52, %p33;
 	@%p53 bra 	$L__BB0_53;
 
-	ld.param.u64 	%rd295, [product8_param_0+40];
+	ld.param.u64 	%rd307, [product8_param_0+40];
 	shl.b32 	%r570, %r67, 8;
 	shl.b32 	%r572, %r4, 3;
 	add.s32 	%r91, %r570, %r572;
 	shl.b32 	%r573, %r4, 4;
-	cvta.to.global.u64 	%rd32, %rd295;
+	cvta.to.global.u64 	%rd32, %rd307;
 	or.b32  	%r92, %r37, 64;
-	mov.u64 	%rd152, shared;
-	cvt.u32.u64 	%r576, %rd152;
+	mov.u64 	%rd160, shared;
+	cvt.u32.u64 	%r576, %rd160;
 	mad.lo.s32 	%r577, %r189, %r92, %r576;
 	shl.b32 	%r579, %r36, 5;
 	and.b32  	%r580, %r579, -4096;
 	add.s32 	%r581, %r577, %r580;
 	add.s32 	%r582, %r581, %r573;
-	add.s32 	%r1938, %r582, 1024;
-	mov.u32 	%r1939, 0;
+	add.s32 	%r1939, %r582, 1024;
+	mov.u32 	%r1940, 0;
 
 $L__BB0_52:
 	.pragma "nounroll";
-	add.s32 	%r584, %r1939, %r1922;
+	add.s32 	%r584, %r1940, %r1923;
 	mad.lo.s32 	%r585, %r584, %r162, %r91;
-	mul.wide.u32 	%rd154, %r585, 2;
-	add.s64 	%rd153, %rd32, %rd154;
+	mul.wide.u32 	%rd162, %r585, 2;
+	add.s64 	%rd161, %rd32, %rd162;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1938], [%rd153], 16;
+	cp.async.ca.shared.global [%r1939], [%rd161], 16;
 	// end inline asm
-	add.s32 	%r1938, %r1938, %r92;
-	add.s32 	%r1939, %r1939, 1;
-	setp.lt.s32 	%p54, %r1939, %r189;
+	add.s32 	%r1939, %r1939, %r92;
+	add.s32 	%r1940, %r1940, 1;
+	setp.lt.s32 	%p54, %r1940, %r189;
 	@%p54 bra 	$L__BB0_52;
 
 $L__BB0_53:
-	setp.le.s32 	%p55, %r35, %r1940;
+	setp.le.s32 	%p55, %r35, %r1941;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -697,15 +703,18 @@ $L__BB0_53:
 	mov.f32 	%f319, %f312;
 	@%p55 bra 	$L__BB0_76;
 
-	ld.param.u64 	%rd294, [product8_param_0+40];
+	ld.param.u64 	%rd306, [product8_param_0+40];
 	shr.s32 	%r587, %r161, 31;
 	shr.u32 	%r588, %r587, 24;
 	add.s32 	%r589, %r161, %r588;
 	shr.s32 	%r98, %r589, 8;
-	cvta.to.global.u64 	%rd33, %rd294;
+	cvta.to.global.u64 	%rd33, %rd306;
 	cvt.u32.u64 	%r99, %rd21;
-	mov.u32 	%r1941, 0;
-	mov.u64 	%rd156, shared;
+	mov.u32 	%r1942, 0;
+	mov.u64 	%rd164, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd235;
+	// end inline asm
 
 $L__BB0_55:
 	.pragma "nounroll";
@@ -714,7 +723,7 @@ $L__BB0_55:
 	// end inline asm
 	bar.sync 	0;
 	shr.u32 	%r591, %r4, 5;
-	add.s32 	%r592, %r1940, %r591;
+	add.s32 	%r592, %r1941, %r591;
 	setp.ge.s32 	%p56, %r592, %r35;
 	@%p56 bra 	$L__BB0_57;
 
@@ -726,8 +735,8 @@ $L__BB0_55:
 	shr.u32 	%r1417, %r4, 5;
 	mul.lo.s32 	%r1418, %r1417, 84;
 	mad.lo.s32 	%r1419, %r1413, %r1416, %r1418;
-	add.s32 	%r1420, %r1419, %r1941;
-	mul.lo.s32 	%r1421, %r1940, 84;
+	add.s32 	%r1420, %r1419, %r1942;
+	mul.lo.s32 	%r1421, %r1941, 84;
 	add.s32 	%r1422, %r1421, %r99;
 	and.b32  	%r1423, %r1422, 31;
 	add.s32 	%r1424, %r1423, %r1420;
@@ -736,14 +745,14 @@ $L__BB0_55:
 	and.b32  	%r1427, %r1426, 24;
 	add.s32 	%r1428, %r1427, 16;
 	add.s32 	%r1429, %r1428, %r1424;
-	cvt.u64.u32 	%rd155, %r1429;
-	add.s64 	%rd157, %rd156, %rd155;
-	ld.shared.u32 	%r594, [%rd157];
+	cvt.u64.u32 	%rd163, %r1429;
+	add.s64 	%rd165, %rd164, %rd163;
+	ld.shared.u32 	%r594, [%rd165];
 	add.s32 	%r1430, %r1427, 20;
 	add.s32 	%r1431, %r1430, %r1424;
-	cvt.u64.u32 	%rd158, %r1431;
-	add.s64 	%rd159, %rd156, %rd158;
-	ld.shared.u32 	%r598, [%rd159];
+	cvt.u64.u32 	%rd166, %r1431;
+	add.s64 	%rd167, %rd164, %rd166;
+	ld.shared.u32 	%r598, [%rd167];
 	mov.u32 	%r1053, 0;
 	// begin inline asm
 	shf.r.wrap.b32 %r593, %r594, %r594, %r1053;
@@ -755,13 +764,13 @@ $L__BB0_55:
 	and.b32  	%r1433, %r597, 50529027;
 	shr.u32 	%r1434, %r1425, 1;
 	add.s32 	%r1435, %r1434, %r1424;
-	cvt.u64.u32 	%rd160, %r1435;
-	add.s64 	%rd161, %rd156, %rd160;
-	ld.shared.u8 	%r1436, [%rd161];
+	cvt.u64.u32 	%rd168, %r1435;
+	add.s64 	%rd169, %rd164, %rd168;
+	ld.shared.u8 	%r1436, [%rd169];
 	add.s32 	%r1437, %r1424, 80;
-	cvt.u64.u32 	%rd162, %r1437;
-	add.s64 	%rd163, %rd156, %rd162;
-	ld.shared.u32 	%r1438, [%rd163];
+	cvt.u64.u32 	%rd170, %r1437;
+	add.s64 	%rd171, %rd164, %rd170;
+	ld.shared.u32 	%r1438, [%rd171];
 	xor.b32  	%r605, %r1438, -2147483648;
 	and.b32  	%r1439, %r1436, 15;
 	shr.u32 	%r1440, %r1436, 4;
@@ -813,18 +822,18 @@ $L__BB0_55:
 	and.b32  	%r1446, %r1445, -1024;
 	or.b32  	%r1447, %r1446, 256;
 	add.s32 	%r1448, %r1420, %r1447;
-	cvt.u32.u64 	%r1449, %rd305;
+	cvt.u32.u64 	%r1449, %rd317;
 	add.s32 	%r1450, %r1421, %r1449;
 	and.b32  	%r1451, %r1450, 31;
 	add.s32 	%r1452, %r1448, %r1451;
 	add.s32 	%r1453, %r1428, %r1452;
-	cvt.u64.u32 	%rd164, %r1453;
-	add.s64 	%rd165, %rd156, %rd164;
-	ld.shared.u32 	%r640, [%rd165];
+	cvt.u64.u32 	%rd172, %r1453;
+	add.s64 	%rd173, %rd164, %rd172;
+	ld.shared.u32 	%r640, [%rd173];
 	add.s32 	%r1454, %r1430, %r1452;
-	cvt.u64.u32 	%rd166, %r1454;
-	add.s64 	%rd167, %rd156, %rd166;
-	ld.shared.u32 	%r644, [%rd167];
+	cvt.u64.u32 	%rd174, %r1454;
+	add.s64 	%rd175, %rd164, %rd174;
+	ld.shared.u32 	%r644, [%rd175];
 	// begin inline asm
 	shf.r.wrap.b32 %r638, %r640, %r640, %r1053;
 	// end inline asm
@@ -834,13 +843,13 @@ $L__BB0_55:
 	// end inline asm
 	and.b32  	%r1456, %r642, 50529027;
 	add.s32 	%r1457, %r1434, %r1452;
-	cvt.u64.u32 	%rd168, %r1457;
-	add.s64 	%rd169, %rd156, %rd168;
-	ld.shared.u8 	%r1458, [%rd169];
+	cvt.u64.u32 	%rd176, %r1457;
+	add.s64 	%rd177, %rd164, %rd176;
+	ld.shared.u8 	%r1458, [%rd177];
 	add.s32 	%r1459, %r1452, 80;
-	cvt.u64.u32 	%rd170, %r1459;
-	add.s64 	%rd171, %rd156, %rd170;
-	ld.shared.u32 	%r1460, [%rd171];
+	cvt.u64.u32 	%rd178, %r1459;
+	add.s64 	%rd179, %rd164, %rd178;
+	ld.shared.u32 	%r1460, [%rd179];
 	xor.b32  	%r650, %r1460, -2147483648;
 	and.b32  	%r1461, %r1458, 15;
 	shr.u32 	%r1462, %r1458, 4;
@@ -895,18 +904,18 @@ $L__BB0_55:
 	min.s32 	%r1474, %r1416, %r1473;
 	or.b32  	%r1476, %r37, 64;
 	mad.lo.s32 	%r1477, %r1474, %r1476, %r1471;
-	add.s32 	%r1478, %r1477, %r1941;
-	cvt.u64.u32 	%rd172, %r1478;
-	add.s64 	%rd173, %rd156, %rd172;
-	ld.shared.v4.u32 	{%r1479, %r1480, %r1481, %r1482}, [%rd173];
+	add.s32 	%r1478, %r1477, %r1942;
+	cvt.u64.u32 	%rd180, %r1478;
+	add.s64 	%rd181, %rd164, %rd180;
+	ld.shared.v4.u32 	{%r1479, %r1480, %r1481, %r1482}, [%rd181];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r613,%r658,%r620,%r665}, {%r1479,%r1480}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r627,%r672,%r634,%r679}, {%r1481,%r1482}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r697, [%rd157];
-	ld.shared.u32 	%r701, [%rd159];
+	ld.shared.u32 	%r697, [%rd165];
+	ld.shared.u32 	%r701, [%rd167];
 	// begin inline asm
 	shf.r.wrap.b32 %r695, %r697, %r697, %r1155;
 	// end inline asm
@@ -917,10 +926,10 @@ $L__BB0_55:
 	and.b32  	%r1484, %r699, 50529027;
 	or.b32  	%r1485, %r1434, 2;
 	add.s32 	%r1486, %r1485, %r1424;
-	cvt.u64.u32 	%rd174, %r1486;
-	add.s64 	%rd175, %rd156, %rd174;
-	ld.shared.u8 	%r1487, [%rd175];
-	ld.shared.u32 	%r1488, [%rd163];
+	cvt.u64.u32 	%rd182, %r1486;
+	add.s64 	%rd183, %rd164, %rd182;
+	ld.shared.u8 	%r1487, [%rd183];
+	ld.shared.u32 	%r1488, [%rd171];
 	xor.b32  	%r707, %r1488, -2147483648;
 	and.b32  	%r1489, %r1487, 15;
 	shr.u32 	%r1490, %r1487, 4;
@@ -963,8 +972,8 @@ $L__BB0_55:
 	// begin inline asm
 	fma.rn.f16x2 %r736, %r733, %r709, %r710;
 	// end inline asm
-	ld.shared.u32 	%r742, [%rd165];
-	ld.shared.u32 	%r746, [%rd167];
+	ld.shared.u32 	%r742, [%rd173];
+	ld.shared.u32 	%r746, [%rd175];
 	// begin inline asm
 	shf.r.wrap.b32 %r740, %r742, %r742, %r1155;
 	// end inline asm
@@ -974,10 +983,10 @@ $L__BB0_55:
 	// end inline asm
 	and.b32  	%r1493, %r744, 50529027;
 	add.s32 	%r1494, %r1485, %r1452;
-	cvt.u64.u32 	%rd176, %r1494;
-	add.s64 	%rd177, %rd156, %rd176;
-	ld.shared.u8 	%r1495, [%rd177];
-	ld.shared.u32 	%r1496, [%rd171];
+	cvt.u64.u32 	%rd184, %r1494;
+	add.s64 	%rd185, %rd164, %rd184;
+	ld.shared.u8 	%r1495, [%rd185];
+	ld.shared.u32 	%r1496, [%rd179];
 	xor.b32  	%r752, %r1496, -2147483648;
 	and.b32  	%r1497, %r1495, 15;
 	shr.u32 	%r1498, %r1495, 4;
@@ -1021,17 +1030,17 @@ $L__BB0_55:
 	fma.rn.f16x2 %r781, %r778, %r754, %r755;
 	// end inline asm
 	add.s32 	%r1500, %r1478, 64;
-	cvt.u64.u32 	%rd178, %r1500;
-	add.s64 	%rd179, %rd156, %rd178;
-	ld.shared.v4.u32 	{%r1501, %r1502, %r1503, %r1504}, [%rd179];
+	cvt.u64.u32 	%rd186, %r1500;
+	add.s64 	%rd187, %rd164, %rd186;
+	ld.shared.v4.u32 	{%r1501, %r1502, %r1503, %r1504}, [%rd187];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r715,%r760,%r722,%r767}, {%r1501,%r1502}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r729,%r774,%r736,%r781}, {%r1503,%r1504}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r799, [%rd157];
-	ld.shared.u32 	%r803, [%rd159];
+	ld.shared.u32 	%r799, [%rd165];
+	ld.shared.u32 	%r803, [%rd167];
 	// begin inline asm
 	shf.r.wrap.b32 %r797, %r799, %r799, %r1257;
 	// end inline asm
@@ -1042,10 +1051,10 @@ $L__BB0_55:
 	and.b32  	%r1506, %r801, 50529027;
 	or.b32  	%r1507, %r1434, 4;
 	add.s32 	%r1508, %r1507, %r1424;
-	cvt.u64.u32 	%rd180, %r1508;
-	add.s64 	%rd181, %rd156, %rd180;
-	ld.shared.u8 	%r1509, [%rd181];
-	ld.shared.u32 	%r1510, [%rd163];
+	cvt.u64.u32 	%rd188, %r1508;
+	add.s64 	%rd189, %rd164, %rd188;
+	ld.shared.u8 	%r1509, [%rd189];
+	ld.shared.u32 	%r1510, [%rd171];
 	xor.b32  	%r809, %r1510, -2147483648;
 	and.b32  	%r1511, %r1509, 15;
 	shr.u32 	%r1512, %r1509, 4;
@@ -1088,8 +1097,8 @@ $L__BB0_55:
 	// begin inline asm
 	fma.rn.f16x2 %r838, %r835, %r811, %r812;
 	// end inline asm
-	ld.shared.u32 	%r844, [%rd165];
-	ld.shared.u32 	%r848, [%rd167];
+	ld.shared.u32 	%r844, [%rd173];
+	ld.shared.u32 	%r848, [%rd175];
 	// begin inline asm
 	shf.r.wrap.b32 %r842, %r844, %r844, %r1257;
 	// end inline asm
@@ -1099,10 +1108,10 @@ $L__BB0_55:
 	// end inline asm
 	and.b32  	%r1515, %r846, 50529027;
 	add.s32 	%r1516, %r1507, %r1452;
-	cvt.u64.u32 	%rd182, %r1516;
-	add.s64 	%rd183, %rd156, %rd182;
-	ld.shared.u8 	%r1517, [%rd183];
-	ld.shared.u32 	%r1518, [%rd171];
+	cvt.u64.u32 	%rd190, %r1516;
+	add.s64 	%rd191, %rd164, %rd190;
+	ld.shared.u8 	%r1517, [%rd191];
+	ld.shared.u32 	%r1518, [%rd179];
 	xor.b32  	%r854, %r1518, -2147483648;
 	and.b32  	%r1519, %r1517, 15;
 	shr.u32 	%r1520, %r1517, 4;
@@ -1146,17 +1155,17 @@ $L__BB0_55:
 	fma.rn.f16x2 %r883, %r880, %r856, %r857;
 	// end inline asm
 	add.s32 	%r1522, %r1478, 128;
-	cvt.u64.u32 	%rd184, %r1522;
-	add.s64 	%rd185, %rd156, %rd184;
-	ld.shared.v4.u32 	{%r1523, %r1524, %r1525, %r1526}, [%rd185];
+	cvt.u64.u32 	%rd192, %r1522;
+	add.s64 	%rd193, %rd164, %rd192;
+	ld.shared.v4.u32 	{%r1523, %r1524, %r1525, %r1526}, [%rd193];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r817,%r862,%r824,%r869}, {%r1523,%r1524}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r831,%r876,%r838,%r883}, {%r1525,%r1526}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r901, [%rd157];
-	ld.shared.u32 	%r905, [%rd159];
+	ld.shared.u32 	%r901, [%rd165];
+	ld.shared.u32 	%r905, [%rd167];
 	mov.u32 	%r1359, 6;
 	// begin inline asm
 	shf.r.wrap.b32 %r899, %r901, %r901, %r1359;
@@ -1168,10 +1177,10 @@ $L__BB0_55:
 	and.b32  	%r1528, %r903, 50529027;
 	or.b32  	%r1529, %r1434, 6;
 	add.s32 	%r1530, %r1529, %r1424;
-	cvt.u64.u32 	%rd186, %r1530;
-	add.s64 	%rd187, %rd156, %rd186;
-	ld.shared.u8 	%r1531, [%rd187];
-	ld.shared.u32 	%r1532, [%rd163];
+	cvt.u64.u32 	%rd194, %r1530;
+	add.s64 	%rd195, %rd164, %rd194;
+	ld.shared.u8 	%r1531, [%rd195];
+	ld.shared.u32 	%r1532, [%rd171];
 	xor.b32  	%r911, %r1532, -2147483648;
 	and.b32  	%r1533, %r1531, 15;
 	shr.u32 	%r1534, %r1531, 4;
@@ -1214,8 +1223,8 @@ $L__BB0_55:
 	// begin inline asm
 	fma.rn.f16x2 %r940, %r937, %r913, %r914;
 	// end inline asm
-	ld.shared.u32 	%r946, [%rd165];
-	ld.shared.u32 	%r950, [%rd167];
+	ld.shared.u32 	%r946, [%rd173];
+	ld.shared.u32 	%r950, [%rd175];
 	// begin inline asm
 	shf.r.wrap.b32 %r944, %r946, %r946, %r1359;
 	// end inline asm
@@ -1225,10 +1234,10 @@ $L__BB0_55:
 	// end inline asm
 	and.b32  	%r1537, %r948, 50529027;
 	add.s32 	%r1538, %r1529, %r1452;
-	cvt.u64.u32 	%rd188, %r1538;
-	add.s64 	%rd189, %rd156, %rd188;
-	ld.shared.u8 	%r1539, [%rd189];
-	ld.shared.u32 	%r1540, [%rd171];
+	cvt.u64.u32 	%rd196, %r1538;
+	add.s64 	%rd197, %rd164, %rd196;
+	ld.shared.u8 	%r1539, [%rd197];
+	ld.shared.u32 	%r1540, [%rd179];
 	xor.b32  	%r956, %r1540, -2147483648;
 	and.b32  	%r1541, %r1539, 15;
 	shr.u32 	%r1542, %r1539, 4;
@@ -1272,9 +1281,9 @@ $L__BB0_55:
 	fma.rn.f16x2 %r985, %r982, %r958, %r959;
 	// end inline asm
 	add.s32 	%r1544, %r1478, 192;
-	cvt.u64.u32 	%rd190, %r1544;
-	add.s64 	%rd191, %rd156, %rd190;
-	ld.shared.v4.u32 	{%r1545, %r1546, %r1547, %r1548}, [%rd191];
+	cvt.u64.u32 	%rd198, %r1544;
+	add.s64 	%rd199, %rd164, %rd198;
+	ld.shared.v4.u32 	{%r1545, %r1546, %r1547, %r1548}, [%rd199];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r919,%r964,%r926,%r971}, {%r1545,%r1546}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1283,14 +1292,14 @@ $L__BB0_55:
 	// end inline asm
 	add.s32 	%r1549, %r1427, 48;
 	add.s32 	%r1550, %r1549, %r1424;
-	cvt.u64.u32 	%rd192, %r1550;
-	add.s64 	%rd193, %rd156, %rd192;
-	ld.shared.u32 	%r1003, [%rd193];
+	cvt.u64.u32 	%rd200, %r1550;
+	add.s64 	%rd201, %rd164, %rd200;
+	ld.shared.u32 	%r1003, [%rd201];
 	add.s32 	%r1551, %r1427, 52;
 	add.s32 	%r1552, %r1551, %r1424;
-	cvt.u64.u32 	%rd194, %r1552;
-	add.s64 	%rd195, %rd156, %rd194;
-	ld.shared.u32 	%r1007, [%rd195];
+	cvt.u64.u32 	%rd202, %r1552;
+	add.s64 	%rd203, %rd164, %rd202;
+	ld.shared.u32 	%r1007, [%rd203];
 	// begin inline asm
 	shf.r.wrap.b32 %r1001, %r1003, %r1003, %r1053;
 	// end inline asm
@@ -1301,10 +1310,10 @@ $L__BB0_55:
 	and.b32  	%r1554, %r1005, 50529027;
 	or.b32  	%r1555, %r1434, 8;
 	add.s32 	%r1556, %r1555, %r1424;
-	cvt.u64.u32 	%rd196, %r1556;
-	add.s64 	%rd197, %rd156, %rd196;
-	ld.shared.u8 	%r1557, [%rd197];
-	ld.shared.u32 	%r1558, [%rd163];
+	cvt.u64.u32 	%rd204, %r1556;
+	add.s64 	%rd205, %rd164, %rd204;
+	ld.shared.u8 	%r1557, [%rd205];
+	ld.shared.u32 	%r1558, [%rd171];
 	xor.b32  	%r1013, %r1558, -2147483648;
 	and.b32  	%r1559, %r1557, 15;
 	shr.u32 	%r1560, %r1557, 4;
@@ -1348,13 +1357,13 @@ $L__BB0_55:
 	fma.rn.f16x2 %r1042, %r1039, %r1015, %r1016;
 	// end inline asm
 	add.s32 	%r1562, %r1549, %r1452;
-	cvt.u64.u32 	%rd198, %r1562;
-	add.s64 	%rd199, %rd156, %rd198;
-	ld.shared.u32 	%r1048, [%rd199];
+	cvt.u64.u32 	%rd206, %r1562;
+	add.s64 	%rd207, %rd164, %rd206;
+	ld.shared.u32 	%r1048, [%rd207];
 	add.s32 	%r1563, %r1551, %r1452;
-	cvt.u64.u32 	%rd200, %r1563;
-	add.s64 	%rd201, %rd156, %rd200;
-	ld.shared.u32 	%r1052, [%rd201];
+	cvt.u64.u32 	%rd208, %r1563;
+	add.s64 	%rd209, %rd164, %rd208;
+	ld.shared.u32 	%r1052, [%rd209];
 	// begin inline asm
 	shf.r.wrap.b32 %r1046, %r1048, %r1048, %r1053;
 	// end inline asm
@@ -1364,10 +1373,10 @@ $L__BB0_55:
 	// end inline asm
 	and.b32  	%r1565, %r1050, 50529027;
 	add.s32 	%r1566, %r1555, %r1452;
-	cvt.u64.u32 	%rd202, %r1566;
-	add.s64 	%rd203, %rd156, %rd202;
-	ld.shared.u8 	%r1567, [%rd203];
-	ld.shared.u32 	%r1568, [%rd171];
+	cvt.u64.u32 	%rd210, %r1566;
+	add.s64 	%rd211, %rd164, %rd210;
+	ld.shared.u8 	%r1567, [%rd211];
+	ld.shared.u32 	%r1568, [%rd179];
 	xor.b32  	%r1058, %r1568, -2147483648;
 	and.b32  	%r1569, %r1567, 15;
 	shr.u32 	%r1570, %r1567, 4;
@@ -1411,17 +1420,17 @@ $L__BB0_55:
 	fma.rn.f16x2 %r1087, %r1084, %r1060, %r1061;
 	// end inline asm
 	add.s32 	%r1572, %r1478, 256;
-	cvt.u64.u32 	%rd204, %r1572;
-	add.s64 	%rd205, %rd156, %rd204;
-	ld.shared.v4.u32 	{%r1573, %r1574, %r1575, %r1576}, [%rd205];
+	cvt.u64.u32 	%rd212, %r1572;
+	add.s64 	%rd213, %rd164, %rd212;
+	ld.shared.v4.u32 	{%r1573, %r1574, %r1575, %r1576}, [%rd213];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1021,%r1066,%r1028,%r1073}, {%r1573,%r1574}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1035,%r1080,%r1042,%r1087}, {%r1575,%r1576}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1105, [%rd193];
-	ld.shared.u32 	%r1109, [%rd195];
+	ld.shared.u32 	%r1105, [%rd201];
+	ld.shared.u32 	%r1109, [%rd203];
 	// begin inline asm
 	shf.r.wrap.b32 %r1103, %r1105, %r1105, %r1155;
 	// end inline asm
@@ -1432,10 +1441,10 @@ $L__BB0_55:
 	and.b32  	%r1578, %r1107, 50529027;
 	or.b32  	%r1579, %r1434, 10;
 	add.s32 	%r1580, %r1579, %r1424;
-	cvt.u64.u32 	%rd206, %r1580;
-	add.s64 	%rd207, %rd156, %rd206;
-	ld.shared.u8 	%r1581, [%rd207];
-	ld.shared.u32 	%r1582, [%rd163];
+	cvt.u64.u32 	%rd214, %r1580;
+	add.s64 	%rd215, %rd164, %rd214;
+	ld.shared.u8 	%r1581, [%rd215];
+	ld.shared.u32 	%r1582, [%rd171];
 	xor.b32  	%r1115, %r1582, -2147483648;
 	and.b32  	%r1583, %r1581, 15;
 	shr.u32 	%r1584, %r1581, 4;
@@ -1478,8 +1487,8 @@ $L__BB0_55:
 	// begin inline asm
 	fma.rn.f16x2 %r1144, %r1141, %r1117, %r1118;
 	// end inline asm
-	ld.shared.u32 	%r1150, [%rd199];
-	ld.shared.u32 	%r1154, [%rd201];
+	ld.shared.u32 	%r1150, [%rd207];
+	ld.shared.u32 	%r1154, [%rd209];
 	// begin inline asm
 	shf.r.wrap.b32 %r1148, %r1150, %r1150, %r1155;
 	// end inline asm
@@ -1489,10 +1498,10 @@ $L__BB0_55:
 	// end inline asm
 	and.b32  	%r1587, %r1152, 50529027;
 	add.s32 	%r1588, %r1579, %r1452;
-	cvt.u64.u32 	%rd208, %r1588;
-	add.s64 	%rd209, %rd156, %rd208;
-	ld.shared.u8 	%r1589, [%rd209];
-	ld.shared.u32 	%r1590, [%rd171];
+	cvt.u64.u32 	%rd216, %r1588;
+	add.s64 	%rd217, %rd164, %rd216;
+	ld.shared.u8 	%r1589, [%rd217];
+	ld.shared.u32 	%r1590, [%rd179];
 	xor.b32  	%r1160, %r1590, -2147483648;
 	and.b32  	%r1591, %r1589, 15;
 	shr.u32 	%r1592, %r1589, 4;
@@ -1536,17 +1545,17 @@ $L__BB0_55:
 	fma.rn.f16x2 %r1189, %r1186, %r1162, %r1163;
 	// end inline asm
 	add.s32 	%r1594, %r1478, 320;
-	cvt.u64.u32 	%rd210, %r1594;
-	add.s64 	%rd211, %rd156, %rd210;
-	ld.shared.v4.u32 	{%r1595, %r1596, %r1597, %r1598}, [%rd211];
+	cvt.u64.u32 	%rd218, %r1594;
+	add.s64 	%rd219, %rd164, %rd218;
+	ld.shared.v4.u32 	{%r1595, %r1596, %r1597, %r1598}, [%rd219];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1123,%r1168,%r1130,%r1175}, {%r1595,%r1596}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1137,%r1182,%r1144,%r1189}, {%r1597,%r1598}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1207, [%rd193];
-	ld.shared.u32 	%r1211, [%rd195];
+	ld.shared.u32 	%r1207, [%rd201];
+	ld.shared.u32 	%r1211, [%rd203];
 	// begin inline asm
 	shf.r.wrap.b32 %r1205, %r1207, %r1207, %r1257;
 	// end inline asm
@@ -1557,10 +1566,10 @@ $L__BB0_55:
 	and.b32  	%r1600, %r1209, 50529027;
 	or.b32  	%r1601, %r1434, 12;
 	add.s32 	%r1602, %r1601, %r1424;
-	cvt.u64.u32 	%rd212, %r1602;
-	add.s64 	%rd213, %rd156, %rd212;
-	ld.shared.u8 	%r1603, [%rd213];
-	ld.shared.u32 	%r1604, [%rd163];
+	cvt.u64.u32 	%rd220, %r1602;
+	add.s64 	%rd221, %rd164, %rd220;
+	ld.shared.u8 	%r1603, [%rd221];
+	ld.shared.u32 	%r1604, [%rd171];
 	xor.b32  	%r1217, %r1604, -2147483648;
 	and.b32  	%r1605, %r1603, 15;
 	shr.u32 	%r1606, %r1603, 4;
@@ -1603,8 +1612,8 @@ $L__BB0_55:
 	// begin inline asm
 	fma.rn.f16x2 %r1246, %r1243, %r1219, %r1220;
 	// end inline asm
-	ld.shared.u32 	%r1252, [%rd199];
-	ld.shared.u32 	%r1256, [%rd201];
+	ld.shared.u32 	%r1252, [%rd207];
+	ld.shared.u32 	%r1256, [%rd209];
 	// begin inline asm
 	shf.r.wrap.b32 %r1250, %r1252, %r1252, %r1257;
 	// end inline asm
@@ -1614,10 +1623,10 @@ $L__BB0_55:
 	// end inline asm
 	and.b32  	%r1609, %r1254, 50529027;
 	add.s32 	%r1610, %r1601, %r1452;
-	cvt.u64.u32 	%rd214, %r1610;
-	add.s64 	%rd215, %rd156, %rd214;
-	ld.shared.u8 	%r1611, [%rd215];
-	ld.shared.u32 	%r1612, [%rd171];
+	cvt.u64.u32 	%rd222, %r1610;
+	add.s64 	%rd223, %rd164, %rd222;
+	ld.shared.u8 	%r1611, [%rd223];
+	ld.shared.u32 	%r1612, [%rd179];
 	xor.b32  	%r1262, %r1612, -2147483648;
 	and.b32  	%r1613, %r1611, 15;
 	shr.u32 	%r1614, %r1611, 4;
@@ -1661,17 +1670,17 @@ $L__BB0_55:
 	fma.rn.f16x2 %r1291, %r1288, %r1264, %r1265;
 	// end inline asm
 	add.s32 	%r1616, %r1478, 384;
-	cvt.u64.u32 	%rd216, %r1616;
-	add.s64 	%rd217, %rd156, %rd216;
-	ld.shared.v4.u32 	{%r1617, %r1618, %r1619, %r1620}, [%rd217];
+	cvt.u64.u32 	%rd224, %r1616;
+	add.s64 	%rd225, %rd164, %rd224;
+	ld.shared.v4.u32 	{%r1617, %r1618, %r1619, %r1620}, [%rd225];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1225,%r1270,%r1232,%r1277}, {%r1617,%r1618}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1239,%r1284,%r1246,%r1291}, {%r1619,%r1620}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1309, [%rd193];
-	ld.shared.u32 	%r1313, [%rd195];
+	ld.shared.u32 	%r1309, [%rd201];
+	ld.shared.u32 	%r1313, [%rd203];
 	// begin inline asm
 	shf.r.wrap.b32 %r1307, %r1309, %r1309, %r1359;
 	// end inline asm
@@ -1682,10 +1691,10 @@ $L__BB0_55:
 	and.b32  	%r1622, %r1311, 50529027;
 	or.b32  	%r1623, %r1434, 14;
 	add.s32 	%r1624, %r1623, %r1424;
-	cvt.u64.u32 	%rd218, %r1624;
-	add.s64 	%rd219, %rd156, %rd218;
-	ld.shared.u8 	%r1625, [%rd219];
-	ld.shared.u32 	%r1626, [%rd163];
+	cvt.u64.u32 	%rd226, %r1624;
+	add.s64 	%rd227, %rd164, %rd226;
+	ld.shared.u8 	%r1625, [%rd227];
+	ld.shared.u32 	%r1626, [%rd171];
 	xor.b32  	%r1319, %r1626, -2147483648;
 	and.b32  	%r1627, %r1625, 15;
 	shr.u32 	%r1628, %r1625, 4;
@@ -1728,8 +1737,8 @@ $L__BB0_55:
 	// begin inline asm
 	fma.rn.f16x2 %r1348, %r1345, %r1321, %r1322;
 	// end inline asm
-	ld.shared.u32 	%r1354, [%rd199];
-	ld.shared.u32 	%r1358, [%rd201];
+	ld.shared.u32 	%r1354, [%rd207];
+	ld.shared.u32 	%r1358, [%rd209];
 	// begin inline asm
 	shf.r.wrap.b32 %r1352, %r1354, %r1354, %r1359;
 	// end inline asm
@@ -1739,10 +1748,10 @@ $L__BB0_55:
 	// end inline asm
 	and.b32  	%r1631, %r1356, 50529027;
 	add.s32 	%r1632, %r1623, %r1452;
-	cvt.u64.u32 	%rd220, %r1632;
-	add.s64 	%rd221, %rd156, %rd220;
-	ld.shared.u8 	%r1633, [%rd221];
-	ld.shared.u32 	%r1634, [%rd171];
+	cvt.u64.u32 	%rd228, %r1632;
+	add.s64 	%rd229, %rd164, %rd228;
+	ld.shared.u8 	%r1633, [%rd229];
+	ld.shared.u32 	%r1634, [%rd179];
 	xor.b32  	%r1364, %r1634, -2147483648;
 	and.b32  	%r1635, %r1633, 15;
 	shr.u32 	%r1636, %r1633, 4;
@@ -1786,9 +1795,9 @@ $L__BB0_55:
 	fma.rn.f16x2 %r1393, %r1390, %r1366, %r1367;
 	// end inline asm
 	add.s32 	%r1638, %r1478, 448;
-	cvt.u64.u32 	%rd222, %r1638;
-	add.s64 	%rd223, %rd156, %rd222;
-	ld.shared.v4.u32 	{%r1639, %r1640, %r1641, %r1642}, [%rd223];
+	cvt.u64.u32 	%rd230, %r1638;
+	add.s64 	%rd231, %rd164, %rd230;
+	ld.shared.v4.u32 	{%r1639, %r1640, %r1641, %r1642}, [%rd231];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1327,%r1372,%r1334,%r1379}, {%r1639,%r1640}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1801,37 +1810,37 @@ $L__BB0_57:
 	bar.sync 	0;
 	shr.u32 	%r1645, %r1902, 4;
 	and.b32  	%r1646, %r1645, 268435454;
-	add.s32 	%r1647, %r1940, %r1646;
+	add.s32 	%r1647, %r1941, %r1646;
 	setp.gt.s32 	%p58, %r35, %r1647;
 	and.pred  	%p59, %p58, %p18;
 	@%p59 bra 	$L__BB0_58;
 	bra.uni 	$L__BB0_72;
 
 $L__BB0_58:
-	shr.u32 	%r1942, %r4, 5;
+	shr.u32 	%r1943, %r4, 5;
 
 $L__BB0_59:
 	.pragma "nounroll";
-	setp.lt.u32 	%p60, %r1942, 8;
-	selp.b64 	%rd224, %rd21, %rd305, %p60;
-	shl.b32 	%r1653, %r1942, 2;
+	setp.lt.u32 	%p60, %r1943, 8;
+	selp.b64 	%rd232, %rd21, %rd317, %p60;
+	shl.b32 	%r1653, %r1943, 2;
 	and.b32  	%r1654, %r1653, 28;
 	// begin inline asm
-	mov.b64 {%r1649,%r1650}, %rd224;
+	mov.b64 {%r1649,%r1650}, %rd232;
 	// end inline asm
 	mov.u32 	%r1655, 31;
 	mov.u32 	%r1656, -1;
 	shfl.sync.idx.b32 	%r1652|%p61, %r1650, %r1654, %r1655, %r1656;
 	shfl.sync.idx.b32 	%r1651|%p62, %r1649, %r1654, %r1655, %r1656;
 	// begin inline asm
-	mov.b64 %rd225, {%r1651,%r1652};
+	mov.b64 %rd233, {%r1651,%r1652};
 	// end inline asm
 	and.b32  	%r1660, %r36, 2147483520;
 	or.b32  	%r1661, %r1660, 32;
-	mad.lo.s32 	%r1662, %r1942, %r1661, %r1941;
-	cvt.u32.u64 	%r1663, %rd225;
+	mad.lo.s32 	%r1662, %r1943, %r1661, %r1942;
+	cvt.u32.u64 	%r1663, %rd233;
 	shl.b32 	%r1664, %r5, 1;
-	add.s32 	%r1665, %r1940, %r1664;
+	add.s32 	%r1665, %r1941, %r1664;
 	mul.lo.s32 	%r1666, %r1665, 84;
 	add.s32 	%r1667, %r1666, %r1663;
 	and.b32  	%r1668, %r1667, 31;
@@ -1843,7 +1852,7 @@ $L__BB0_59:
 	min.s32 	%r105, %r104, %r1672;
 	sub.s32 	%r1673, %r1666, %r1668;
 	cvt.s64.s32 	%rd35, %r1673;
-	cvt.u32.u64 	%r1674, %rd156;
+	cvt.u32.u64 	%r1674, %rd164;
 	add.s32 	%r106, %r1662, %r1674;
 	shl.b32 	%r1676, %r4, 4;
 	and.b32  	%r1677, %r1676, 496;
@@ -1851,13 +1860,13 @@ $L__BB0_59:
 	setp.gt.s32 	%p63, %r1678, %r105;
 	@%p63 bra 	$L__BB0_61;
 
-	cvt.u64.u32 	%rd228, %r1677;
-	add.s64 	%rd229, %rd228, %rd35;
+	cvt.u64.u32 	%rd238, %r1677;
+	add.s64 	%rd239, %rd238, %rd35;
 	add.s32 	%r1679, %r106, %r1677;
-	cvta.to.global.u64 	%rd230, %rd225;
-	add.s64 	%rd227, %rd230, %rd229;
+	cvta.to.global.u64 	%rd240, %rd233;
+	add.s64 	%rd236, %rd240, %rd239;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1679], [%rd227], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1679], [%rd236], 16, %rd235;
 	// end inline asm
 
 $L__BB0_61:
@@ -1866,13 +1875,13 @@ $L__BB0_61:
 	@%p64 bra 	$L__BB0_63;
 
 	or.b32  	%r1691, %r1677, 512;
-	cvt.u64.u32 	%rd232, %r1691;
-	add.s64 	%rd233, %rd232, %rd35;
+	cvt.u64.u32 	%rd244, %r1691;
+	add.s64 	%rd245, %rd244, %rd35;
 	add.s32 	%r1687, %r106, %r1691;
-	cvta.to.global.u64 	%rd234, %rd225;
-	add.s64 	%rd231, %rd234, %rd233;
+	cvta.to.global.u64 	%rd246, %rd233;
+	add.s64 	%rd242, %rd246, %rd245;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1687], [%rd231], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1687], [%rd242], 16, %rd235;
 	// end inline asm
 
 $L__BB0_63:
@@ -1881,22 +1890,23 @@ $L__BB0_63:
 	setp.ge.s32 	%p65, %r1696, %r104;
 	@%p65 bra 	$L__BB0_71;
 
-	shl.b32 	%r1912, %r5, 1;
-	add.s32 	%r1911, %r1940, %r1912;
-	sub.s32 	%r1910, %r35, %r1911;
+	shl.b32 	%r1913, %r5, 1;
+	add.s32 	%r1912, %r1941, %r1913;
+	sub.s32 	%r1911, %r98, %r1912;
+	sub.s32 	%r1910, %r35, %r1912;
 	min.s32 	%r1909, %r1910, %r5;
-	cvt.u32.u64 	%r1908, %rd225;
+	cvt.u32.u64 	%r1908, %rd233;
 	mov.u32 	%r1700, -85;
 	sub.s32 	%r1701, %r1700, %r1677;
 	not.b32 	%r1706, %r35;
-	add.s32 	%r1707, %r1911, %r1706;
+	add.s32 	%r1707, %r1912, %r1706;
 	not.b32 	%r1708, %r5;
 	max.s32 	%r1709, %r1707, %r1708;
 	mad.lo.s32 	%r1710, %r1709, -84, %r1701;
-	mad.lo.s32 	%r1712, %r1911, 84, %r1908;
+	mad.lo.s32 	%r1712, %r1912, 84, %r1908;
 	and.b32  	%r1713, %r1712, 31;
 	add.s32 	%r1714, %r1710, %r1713;
-	mad.lo.s32 	%r1716, %r1671, 84, %r1713;
+	mad.lo.s32 	%r1716, %r1911, 84, %r1713;
 	mad.lo.s32 	%r1719, %r1909, 84, %r1713;
 	min.s32 	%r1720, %r1719, %r1716;
 	and.b32  	%r1721, %r1720, -16;
@@ -1905,49 +1915,49 @@ $L__BB0_63:
 	add.s32 	%r1723, %r1722, 1;
 	and.b32  	%r1724, %r1723, 3;
 	setp.eq.s32 	%p66, %r1724, 0;
-	add.s32 	%r1943, %r1721, %r1677;
+	add.s32 	%r1944, %r1721, %r1677;
 	@%p66 bra 	$L__BB0_68;
 
 	add.s32 	%r1744, %r1721, %r1677;
-	cvt.s64.s32 	%rd236, %r1744;
-	add.s64 	%rd237, %rd236, %rd35;
+	cvt.s64.s32 	%rd248, %r1744;
+	add.s64 	%rd249, %rd248, %rd35;
 	sub.s32 	%r1745, %r1720, %r1744;
 	max.s32 	%r1726, %r1745, 0;
 	add.s32 	%r1725, %r106, %r1744;
-	cvta.to.global.u64 	%rd238, %rd225;
-	add.s64 	%rd235, %rd238, %rd237;
+	cvta.to.global.u64 	%rd250, %rd233;
+	add.s64 	%rd247, %rd250, %rd249;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1725], [%rd235], 16, %r1726;
+	cp.async.cg.shared.global [%r1725], [%rd247], 16, %r1726;
 	// end inline asm
 	setp.eq.s32 	%p67, %r1724, 1;
-	add.s32 	%r1943, %r1744, 512;
+	add.s32 	%r1944, %r1744, 512;
 	@%p67 bra 	$L__BB0_68;
 
-	cvta.to.global.u64 	%rd299, %rd225;
-	shl.b32 	%r1921, %r5, 1;
-	add.s32 	%r1920, %r1940, %r1921;
-	cvt.u32.u64 	%r1919, %rd225;
-	mad.lo.s32 	%r1918, %r1920, 84, %r1919;
-	and.b32  	%r1917, %r1918, 31;
-	not.b32 	%r1916, %r35;
-	not.b32 	%r1915, %r5;
-	add.s32 	%r1914, %r1920, %r1916;
-	max.s32 	%r1913, %r1914, %r1915;
+	cvta.to.global.u64 	%rd311, %rd233;
+	shl.b32 	%r1922, %r5, 1;
+	add.s32 	%r1921, %r1941, %r1922;
+	cvt.u32.u64 	%r1920, %rd233;
+	mad.lo.s32 	%r1919, %r1921, 84, %r1920;
+	and.b32  	%r1918, %r1919, 31;
+	not.b32 	%r1917, %r35;
+	not.b32 	%r1916, %r5;
+	add.s32 	%r1915, %r1921, %r1917;
+	max.s32 	%r1914, %r1915, %r1916;
 	add.s32 	%r1778, %r1744, 512;
-	cvt.s64.s32 	%rd240, %r1778;
-	add.s64 	%rd241, %rd240, %rd35;
+	cvt.s64.s32 	%rd252, %r1778;
+	add.s64 	%rd253, %rd252, %rd35;
 	sub.s32 	%r1779, %r1720, %r1778;
 	max.s32 	%r1759, %r1779, 0;
 	add.s32 	%r1758, %r106, %r1778;
-	add.s64 	%rd239, %rd299, %rd241;
+	add.s64 	%rd251, %rd311, %rd253;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1758], [%rd239], 16, %r1759;
+	cp.async.cg.shared.global [%r1758], [%rd251], 16, %r1759;
 	// end inline asm
-	add.s32 	%r1943, %r1744, 1024;
+	add.s32 	%r1944, %r1744, 1024;
 	mov.u32 	%r1780, -85;
 	sub.s32 	%r1781, %r1780, %r1677;
-	mad.lo.s32 	%r1786, %r1913, -84, %r1781;
-	add.s32 	%r1787, %r1786, %r1917;
+	mad.lo.s32 	%r1786, %r1914, -84, %r1781;
+	add.s32 	%r1787, %r1786, %r1918;
 	sub.s32 	%r1788, %r1787, %r1721;
 	shr.u32 	%r1789, %r1788, 9;
 	add.s32 	%r1790, %r1789, 1;
@@ -1955,77 +1965,77 @@ $L__BB0_63:
 	setp.eq.s32 	%p68, %r1791, 2;
 	@%p68 bra 	$L__BB0_68;
 
-	cvta.to.global.u64 	%rd300, %rd225;
+	cvta.to.global.u64 	%rd312, %rd233;
 	add.s32 	%r1812, %r1744, 1024;
-	cvt.s64.s32 	%rd244, %r1812;
-	add.s64 	%rd245, %rd244, %rd35;
+	cvt.s64.s32 	%rd256, %r1812;
+	add.s64 	%rd257, %rd256, %rd35;
 	sub.s32 	%r1813, %r105, %r1812;
 	max.s32 	%r1793, %r1813, 0;
 	add.s32 	%r1792, %r106, %r1812;
-	add.s64 	%rd243, %rd300, %rd245;
+	add.s64 	%rd255, %rd312, %rd257;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1792], [%rd243], 16, %r1793;
+	cp.async.cg.shared.global [%r1792], [%rd255], 16, %r1793;
 	// end inline asm
-	add.s32 	%r1943, %r1696, 1536;
+	add.s32 	%r1944, %r1696, 1536;
 
 $L__BB0_68:
 	setp.lt.u32 	%p69, %r107, 1536;
 	@%p69 bra 	$L__BB0_71;
 
-	cvta.to.global.u64 	%rd36, %rd225;
+	cvta.to.global.u64 	%rd36, %rd233;
 
 $L__BB0_70:
-	cvt.s64.s32 	%rd251, %r1943;
-	add.s64 	%rd252, %rd251, %rd35;
-	sub.s32 	%r1824, %r105, %r1943;
+	cvt.s64.s32 	%rd263, %r1944;
+	add.s64 	%rd264, %rd263, %rd35;
+	sub.s32 	%r1824, %r105, %r1944;
 	max.s32 	%r1817, %r1824, 0;
-	add.s64 	%rd247, %rd36, %rd252;
-	add.s32 	%r1816, %r106, %r1943;
+	add.s64 	%rd259, %rd36, %rd264;
+	add.s32 	%r1816, %r106, %r1944;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1816], [%rd247], 16, %r1817;
+	cp.async.cg.shared.global [%r1816], [%rd259], 16, %r1817;
 	// end inline asm
-	add.s32 	%r1825, %r1943, 512;
-	cvt.s64.s32 	%rd253, %r1825;
-	add.s64 	%rd254, %rd253, %rd35;
+	add.s32 	%r1825, %r1944, 512;
+	cvt.s64.s32 	%rd265, %r1825;
+	add.s64 	%rd266, %rd265, %rd35;
 	sub.s32 	%r1826, %r105, %r1825;
 	max.s32 	%r1819, %r1826, 0;
 	add.s32 	%r1818, %r106, %r1825;
-	add.s64 	%rd248, %rd36, %rd254;
+	add.s64 	%rd260, %rd36, %rd266;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1818], [%rd248], 16, %r1819;
+	cp.async.cg.shared.global [%r1818], [%rd260], 16, %r1819;
 	// end inline asm
-	add.s32 	%r1827, %r1943, 1024;
-	cvt.s64.s32 	%rd255, %r1827;
-	add.s64 	%rd256, %rd255, %rd35;
+	add.s32 	%r1827, %r1944, 1024;
+	cvt.s64.s32 	%rd267, %r1827;
+	add.s64 	%rd268, %rd267, %rd35;
 	sub.s32 	%r1828, %r105, %r1827;
 	max.s32 	%r1821, %r1828, 0;
 	add.s32 	%r1820, %r106, %r1827;
-	add.s64 	%rd249, %rd36, %rd256;
+	add.s64 	%rd261, %rd36, %rd268;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1820], [%rd249], 16, %r1821;
+	cp.async.cg.shared.global [%r1820], [%rd261], 16, %r1821;
 	// end inline asm
-	add.s32 	%r1829, %r1943, 1536;
-	cvt.s64.s32 	%rd257, %r1829;
-	add.s64 	%rd258, %rd257, %rd35;
+	add.s32 	%r1829, %r1944, 1536;
+	cvt.s64.s32 	%rd269, %r1829;
+	add.s64 	%rd270, %rd269, %rd35;
 	sub.s32 	%r1830, %r105, %r1829;
 	max.s32 	%r1823, %r1830, 0;
 	add.s32 	%r1822, %r106, %r1829;
-	add.s64 	%rd250, %rd36, %rd258;
+	add.s64 	%rd262, %rd36, %rd270;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1822], [%rd250], 16, %r1823;
+	cp.async.cg.shared.global [%r1822], [%rd262], 16, %r1823;
 	// end inline asm
-	add.s32 	%r1943, %r1943, 2048;
-	setp.lt.s32 	%p70, %r1943, %r104;
+	add.s32 	%r1944, %r1944, 2048;
+	setp.lt.s32 	%p70, %r1944, %r104;
 	@%p70 bra 	$L__BB0_70;
 
 $L__BB0_71:
-	add.s32 	%r1942, %r1942, %r5;
-	setp.lt.u32 	%p71, %r1942, 16;
+	add.s32 	%r1943, %r1943, %r5;
+	setp.lt.u32 	%p71, %r1943, 16;
 	@%p71 bra 	$L__BB0_59;
 
 $L__BB0_72:
 	shl.b32 	%r1834, %r5, 1;
-	add.s32 	%r1835, %r1940, %r1834;
+	add.s32 	%r1835, %r1941, %r1834;
 	sub.s32 	%r1836, %r35, %r1835;
 	min.s32 	%r1837, %r1836, %r5;
 	shl.b32 	%r1838, %r1837, 5;
@@ -2037,28 +2047,28 @@ $L__BB0_72:
 	shl.b32 	%r1847, %r4, 3;
 	add.s32 	%r118, %r1845, %r1847;
 	shl.b32 	%r1848, %r4, 4;
-	cvt.u32.u64 	%r1849, %rd156;
+	cvt.u32.u64 	%r1849, %rd164;
 	add.s32 	%r1850, %r1848, %r1849;
 	mad.lo.s32 	%r1851, %r5, 1344, 2032;
 	and.b32  	%r1852, %r1851, -2048;
 	add.s32 	%r1853, %r1850, %r1852;
-	add.s32 	%r1854, %r1853, %r1941;
+	add.s32 	%r1854, %r1853, %r1942;
 	add.s32 	%r119, %r1854, 512;
 	or.b32  	%r120, %r37, 64;
-	mov.u32 	%r1945, 0;
+	mov.u32 	%r1946, 0;
 
 $L__BB0_74:
 	.pragma "nounroll";
-	add.s32 	%r1857, %r1945, %r1922;
+	add.s32 	%r1857, %r1946, %r1923;
 	mad.lo.s32 	%r1858, %r1857, %r162, %r118;
-	mad.lo.s32 	%r1856, %r1945, %r120, %r119;
-	mul.wide.u32 	%rd261, %r1858, 2;
-	add.s64 	%rd260, %rd33, %rd261;
+	mad.lo.s32 	%r1856, %r1946, %r120, %r119;
+	mul.wide.u32 	%rd273, %r1858, 2;
+	add.s64 	%rd272, %rd33, %rd273;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1856], [%rd260], 16;
+	cp.async.ca.shared.global [%r1856], [%rd272], 16;
 	// end inline asm
-	add.s32 	%r1945, %r1945, 1;
-	setp.lt.s32 	%p75, %r1945, %r189;
+	add.s32 	%r1946, %r1946, 1;
+	setp.lt.s32 	%p75, %r1946, %r189;
 	@%p75 bra 	$L__BB0_74;
 
 $L__BB0_75:
@@ -2070,22 +2080,22 @@ $L__BB0_75:
 	and.b32  	%r1862, %r1861, -2048;
 	or.b32  	%r1863, %r1862, 512;
 	mad.lo.s32 	%r1864, %r189, %r1860, %r1863;
-	sub.s32 	%r1941, %r1864, %r1941;
-	add.s32 	%r1940, %r1940, %r5;
-	setp.lt.s32 	%p76, %r1940, %r35;
+	sub.s32 	%r1942, %r1864, %r1942;
+	add.s32 	%r1941, %r1941, %r5;
+	setp.lt.s32 	%p76, %r1941, %r35;
 	@%p76 bra 	$L__BB0_55;
 
 $L__BB0_76:
 	and.b32  	%r125, %r4, 31;
 	shl.b32 	%r1866, %r4, 4;
-	cvt.u64.u32 	%rd262, %r1866;
-	mov.u64 	%rd263, shared;
-	add.s64 	%rd264, %rd263, %rd262;
+	cvt.u64.u32 	%rd274, %r1866;
+	mov.u64 	%rd275, shared;
+	add.s64 	%rd276, %rd275, %rd274;
 	add.f32 	%f213, %f315, %f319;
 	add.f32 	%f214, %f314, %f318;
 	add.f32 	%f215, %f313, %f317;
 	add.f32 	%f216, %f312, %f316;
-	st.shared.v4.f32 	[%rd264], {%f216, %f215, %f214, %f213};
+	st.shared.v4.f32 	[%rd276], {%f216, %f215, %f214, %f213};
 	bar.sync 	0;
 	shr.u32 	%r1867, %r4, 5;
 	setp.ne.s32 	%p77, %r1867, 0;
@@ -2099,114 +2109,114 @@ $L__BB0_76:
 	@%p78 bra 	$L__BB0_84;
 
 	add.s32 	%r1873, %r5, -1;
-	and.b32  	%r1950, %r5, 3;
+	and.b32  	%r1951, %r5, 3;
 	setp.lt.u32 	%p79, %r1873, 3;
 	mov.f32 	%f347, 0f00000000;
-	mov.u32 	%r1948, 0;
+	mov.u32 	%r1949, 0;
 	mov.f32 	%f346, %f347;
 	mov.f32 	%f345, %f347;
 	mov.f32 	%f344, %f347;
 	@%p79 bra 	$L__BB0_81;
 
-	sub.s32 	%r1947, %r5, %r1950;
+	sub.s32 	%r1948, %r5, %r1951;
 
 $L__BB0_80:
 	.pragma "nounroll";
-	shl.b32 	%r1877, %r1948, 5;
+	shl.b32 	%r1877, %r1949, 5;
 	or.b32  	%r1878, %r1877, %r125;
 	shl.b32 	%r1879, %r1878, 4;
-	cvt.u64.u32 	%rd265, %r1879;
-	add.s64 	%rd267, %rd263, %rd265;
-	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd267];
+	cvt.u64.u32 	%rd277, %r1879;
+	add.s64 	%rd279, %rd275, %rd277;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd279];
 	add.f32 	%f238, %f344, %f230;
 	add.f32 	%f239, %f345, %f231;
 	add.f32 	%f240, %f346, %f232;
 	add.f32 	%f241, %f347, %f233;
 	add.s32 	%r1880, %r1879, 512;
-	cvt.u64.u32 	%rd268, %r1880;
-	add.s64 	%rd269, %rd263, %rd268;
-	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd269];
+	cvt.u64.u32 	%rd280, %r1880;
+	add.s64 	%rd281, %rd275, %rd280;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd281];
 	add.f32 	%f250, %f238, %f242;
 	add.f32 	%f251, %f239, %f243;
 	add.f32 	%f252, %f240, %f244;
 	add.f32 	%f253, %f241, %f245;
 	add.s32 	%r1881, %r1879, 1024;
-	cvt.u64.u32 	%rd270, %r1881;
-	add.s64 	%rd271, %rd263, %rd270;
-	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd271];
+	cvt.u64.u32 	%rd282, %r1881;
+	add.s64 	%rd283, %rd275, %rd282;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd283];
 	add.f32 	%f262, %f250, %f254;
 	add.f32 	%f263, %f251, %f255;
 	add.f32 	%f264, %f252, %f256;
 	add.f32 	%f265, %f253, %f257;
 	add.s32 	%r1882, %r1879, 1536;
-	cvt.u64.u32 	%rd272, %r1882;
-	add.s64 	%rd273, %rd263, %rd272;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd273];
+	cvt.u64.u32 	%rd284, %r1882;
+	add.s64 	%rd285, %rd275, %rd284;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd285];
 	add.f32 	%f344, %f262, %f266;
 	add.f32 	%f345, %f263, %f267;
 	add.f32 	%f346, %f264, %f268;
 	add.f32 	%f347, %f265, %f269;
-	add.s32 	%r1948, %r1948, 4;
-	add.s32 	%r1947, %r1947, -4;
-	setp.ne.s32 	%p80, %r1947, 0;
+	add.s32 	%r1949, %r1949, 4;
+	add.s32 	%r1948, %r1948, -4;
+	setp.ne.s32 	%p80, %r1948, 0;
 	@%p80 bra 	$L__BB0_80;
 
 $L__BB0_81:
-	setp.eq.s32 	%p81, %r1950, 0;
+	setp.eq.s32 	%p81, %r1951, 0;
 	@%p81 bra 	$L__BB0_84;
 
 	and.b32  	%r1885, %r1866, 496;
-	shl.b32 	%r1886, %r1948, 9;
-	or.b32  	%r1949, %r1885, %r1886;
+	shl.b32 	%r1886, %r1949, 9;
+	or.b32  	%r1950, %r1885, %r1886;
 
 $L__BB0_83:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd274, %r1949;
-	add.s64 	%rd276, %rd263, %rd274;
-	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd276];
+	cvt.u64.u32 	%rd286, %r1950;
+	add.s64 	%rd288, %rd275, %rd286;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd288];
 	add.f32 	%f344, %f344, %f274;
 	add.f32 	%f345, %f345, %f275;
 	add.f32 	%f346, %f346, %f276;
 	add.f32 	%f347, %f347, %f277;
-	add.s32 	%r1949, %r1949, 512;
-	add.s32 	%r1950, %r1950, -1;
-	setp.ne.s32 	%p82, %r1950, 0;
+	add.s32 	%r1950, %r1950, 512;
+	add.s32 	%r1951, %r1951, -1;
+	setp.ne.s32 	%p82, %r1951, 0;
 	@%p82 bra 	$L__BB0_83;
 
 $L__BB0_84:
-	ld.param.u64 	%rd291, [product8_param_0+80];
+	ld.param.u64 	%rd303, [product8_param_0+80];
 	shl.b32 	%r1888, %r4, 1;
 	and.b32  	%r1889, %r1888, 6;
-	add.s32 	%r139, %r1922, %r1889;
-	setp.ge.s32 	%p83, %r139, %r1923;
+	add.s32 	%r139, %r1923, %r1889;
+	setp.ge.s32 	%p83, %r139, %r1924;
 	setp.lt.s32 	%p84, %r33, 1;
 	or.pred  	%p85, %p83, %p84;
-	cvta.to.global.u64 	%rd277, %rd291;
-	mul.wide.s32 	%rd278, %r139, 8;
-	add.s64 	%rd37, %rd277, %rd278;
+	cvta.to.global.u64 	%rd289, %rd303;
+	mul.wide.s32 	%rd290, %r139, 8;
+	add.s64 	%rd37, %rd289, %rd290;
 	@%p85 bra 	$L__BB0_92;
 
-	ld.param.u64 	%rd292, [product8_param_0+72];
+	ld.param.u64 	%rd304, [product8_param_0+72];
 	ld.param.u32 	%r1903, [product8_param_0+88];
-	setp.ne.s64 	%p86, %rd292, 0;
+	setp.ne.s64 	%p86, %rd304, 0;
 	setp.eq.s32 	%p87, %r1903, 2;
 	and.pred  	%p88, %p86, %p87;
 	@%p88 bra 	$L__BB0_87;
 	bra.uni 	$L__BB0_86;
 
 $L__BB0_87:
-	ld.global.v2.u32 	{%r1951, %r1891}, [%rd37];
+	ld.global.v2.u32 	{%r1952, %r1891}, [%rd37];
 	mov.b32 	%f348, %r1891;
 	bra.uni 	$L__BB0_88;
 
 $L__BB0_86:
 	mov.f32 	%f348, 0f3F800000;
-	mov.u32 	%r1951, %r139;
+	mov.u32 	%r1952, %r139;
 
 $L__BB0_88:
 	setp.eq.s32 	%p101, %r165, 0;
 	mov.u32 	%r1904, %ctaid.z;
-	mad.lo.s32 	%r1894, %r163, %r1904, %r1951;
+	mad.lo.s32 	%r1894, %r163, %r1904, %r1952;
 	mad.lo.s32 	%r143, %r1894, %r164, %r32;
 	@%p101 bra 	$L__BB0_90;
 
@@ -2225,41 +2235,41 @@ $L__BB0_88:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f284;
 	// end inline asm
-	mul.wide.u32 	%rd279, %r143, 2;
-	add.s64 	%rd280, %rd1, %rd279;
-	st.global.u16 	[%rd280], %rs13;
+	mul.wide.u32 	%rd291, %r143, 2;
+	add.s64 	%rd292, %rd1, %rd291;
+	st.global.u16 	[%rd292], %rs13;
 	bra.uni 	$L__BB0_92;
 
 $L__BB0_90:
 	mul.f32 	%f291, %f344, %f348;
-	mul.wide.u32 	%rd281, %r143, 4;
-	add.s64 	%rd282, %rd1, %rd281;
-	st.global.f32 	[%rd282], %f291;
+	mul.wide.u32 	%rd293, %r143, 4;
+	add.s64 	%rd294, %rd1, %rd293;
+	st.global.f32 	[%rd294], %f291;
 	setp.lt.s32 	%p91, %r33, 9;
 	@%p91 bra 	$L__BB0_92;
 
 	add.s32 	%r1895, %r143, 8;
-	mul.wide.u32 	%rd283, %r1895, 4;
-	add.s64 	%rd284, %rd1, %rd283;
+	mul.wide.u32 	%rd295, %r1895, 4;
+	add.s64 	%rd296, %rd1, %rd295;
 	mul.f32 	%f292, %f346, %f348;
-	st.global.f32 	[%rd284], %f292;
+	st.global.f32 	[%rd296], %f292;
 
 $L__BB0_92:
-	add.s32 	%r1952, %r139, 1;
-	setp.ge.s32 	%p93, %r1952, %r1923;
+	add.s32 	%r1953, %r139, 1;
+	setp.ge.s32 	%p93, %r1953, %r1924;
 	or.pred  	%p94, %p93, %p84;
 	@%p94 bra 	$L__BB0_100;
 
-	ld.param.u64 	%rd293, [product8_param_0+72];
+	ld.param.u64 	%rd305, [product8_param_0+72];
 	ld.param.u32 	%r1905, [product8_param_0+88];
-	setp.ne.s64 	%p95, %rd293, 0;
+	setp.ne.s64 	%p95, %rd305, 0;
 	setp.eq.s32 	%p96, %r1905, 2;
 	and.pred  	%p97, %p95, %p96;
 	@%p97 bra 	$L__BB0_95;
 	bra.uni 	$L__BB0_94;
 
 $L__BB0_95:
-	ld.global.v2.u32 	{%r1952, %r1897}, [%rd37+8];
+	ld.global.v2.u32 	{%r1953, %r1897}, [%rd37+8];
 	mov.b32 	%f349, %r1897;
 	bra.uni 	$L__BB0_96;
 
@@ -2269,7 +2279,7 @@ $L__BB0_94:
 $L__BB0_96:
 	setp.eq.s32 	%p102, %r165, 0;
 	mov.u32 	%r1906, %ctaid.z;
-	mad.lo.s32 	%r1900, %r163, %r1906, %r1952;
+	mad.lo.s32 	%r1900, %r163, %r1906, %r1953;
 	mad.lo.s32 	%r148, %r1900, %r164, %r32;
 	@%p102 bra 	$L__BB0_98;
 
@@ -2288,24 +2298,24 @@ $L__BB0_96:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f295;
 	// end inline asm
-	mul.wide.u32 	%rd285, %r148, 2;
-	add.s64 	%rd286, %rd1, %rd285;
-	st.global.u16 	[%rd286], %rs14;
+	mul.wide.u32 	%rd297, %r148, 2;
+	add.s64 	%rd298, %rd1, %rd297;
+	st.global.u16 	[%rd298], %rs14;
 	bra.uni 	$L__BB0_100;
 
 $L__BB0_98:
 	mul.f32 	%f302, %f345, %f349;
-	mul.wide.u32 	%rd287, %r148, 4;
-	add.s64 	%rd288, %rd1, %rd287;
-	st.global.f32 	[%rd288], %f302;
+	mul.wide.u32 	%rd299, %r148, 4;
+	add.s64 	%rd300, %rd1, %rd299;
+	st.global.f32 	[%rd300], %f302;
 	setp.lt.s32 	%p100, %r33, 9;
 	@%p100 bra 	$L__BB0_100;
 
 	add.s32 	%r1901, %r148, 8;
-	mul.wide.u32 	%rd289, %r1901, 4;
-	add.s64 	%rd290, %rd1, %rd289;
+	mul.wide.u32 	%rd301, %r1901, 4;
+	add.s64 	%rd302, %rd1, %rd301;
 	mul.f32 	%f303, %f347, %f349;
-	st.global.f32 	[%rd290], %f303;
+	st.global.f32 	[%rd302], %f303;
 
 $L__BB0_100:
 	ret;

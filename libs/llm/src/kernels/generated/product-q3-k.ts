@@ -19,11 +19,11 @@ const sm_80: string = `.version 8.0
 	.reg .pred 	%p<103>;
 	.reg .b16 	%rs<107>;
 	.reg .f32 	%f<350>;
-	.reg .b32 	%r<2251>;
-	.reg .b64 	%rd<281>;
+	.reg .b32 	%r<2252>;
+	.reg .b64 	%rd<293>;
 
 
-	ld.param.v2.u32 	{%r2227, %r159}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r2228, %r159}, [product8_param_0+24];
 	ld.param.v2.u32 	{%r160, %r161}, [product8_param_0+32];
 	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+48];
 	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+64];
@@ -32,8 +32,8 @@ const sm_80: string = `.version 8.0
 	ld.param.u64 	%rd42, [product8_param_0+56];
 	ld.param.u64 	%rd41, [product8_param_0+40];
 	ld.param.u64 	%rd40, [product8_param_0+16];
-	ld.param.u64 	%rd277, [product8_param_0+8];
-	ld.param.u64 	%rd279, [product8_param_0];
+	ld.param.u64 	%rd289, [product8_param_0+8];
+	ld.param.u64 	%rd291, [product8_param_0];
 	cvta.to.global.u64 	%rd1, %rd42;
 	cvta.to.global.u64 	%rd5, %rd43;
 	setp.eq.s64 	%p1, %rd43, 0;
@@ -58,19 +58,19 @@ $L__BB0_2:
 	mul.wide.s32 	%rd45, %r6, 32;
 	add.s64 	%rd46, %rd5, %rd45;
 	ld.volatile.global.u64 	%rd47, [%rd46+24];
-	cvt.u32.u64 	%r2220, %rd47;
+	cvt.u32.u64 	%r2221, %rd47;
 	shr.u64 	%rd48, %rd47, 32;
 	cvt.u32.u64 	%r167, %rd48;
-	add.s32 	%r2221, %r167, %r2220;
+	add.s32 	%r2222, %r167, %r2221;
 	bra.uni 	$L__BB0_5;
 
 $L__BB0_4:
-	shl.b32 	%r2220, %r6, 3;
-	add.s32 	%r168, %r2220, 8;
-	min.s32 	%r2221, %r168, %r163;
+	shl.b32 	%r2221, %r6, 3;
+	add.s32 	%r168, %r2221, 8;
+	min.s32 	%r2222, %r168, %r163;
 
 $L__BB0_5:
-	mov.u32 	%r2226, %ctaid.x;
+	mov.u32 	%r2227, %ctaid.x;
 	@%p1 bra 	$L__BB0_7;
 
 	min.s32 	%r169, %r157, 2;
@@ -79,67 +79,67 @@ $L__BB0_5:
 	mul.wide.s32 	%rd51, %r169, 8;
 	add.s64 	%rd52, %rd50, %rd51;
 	ld.volatile.global.u64 	%rd53, [%rd52];
-	cvta.global.u64 	%rd279, %rd53;
+	cvta.global.u64 	%rd291, %rd53;
 	add.s32 	%r170, %r157, 1;
 	min.s32 	%r171, %r170, 2;
 	mul.wide.s32 	%rd54, %r171, 8;
 	add.s64 	%rd55, %rd50, %rd54;
 	ld.volatile.global.u64 	%rd56, [%rd55];
-	cvta.global.u64 	%rd277, %rd56;
+	cvta.global.u64 	%rd289, %rd56;
 
 $L__BB0_7:
 	setp.eq.s32 	%p6, %r159, 0;
-	mov.u32 	%r2225, 0;
+	mov.u32 	%r2226, 0;
 	setp.ne.s32 	%p7, %r165, 0;
 	or.pred  	%p8, %p7, %p6;
-	mov.u32 	%r2222, %r2225;
+	mov.u32 	%r2223, %r2226;
 	@%p8 bra 	$L__BB0_9;
 
-	add.s32 	%r173, %r2227, 15;
+	add.s32 	%r173, %r2228, 15;
 	shr.s32 	%r174, %r173, 4;
-	setp.lt.s32 	%p9, %r2226, %r174;
-	selp.b64 	%rd279, %rd279, %rd277, %p9;
-	selp.b32 	%r2222, 0, %r2227, %p9;
+	setp.lt.s32 	%p9, %r2227, %r174;
+	selp.b64 	%rd291, %rd291, %rd289, %p9;
+	selp.b32 	%r2223, 0, %r2228, %p9;
 	selp.b32 	%r175, 0, %r174, %p9;
-	sub.s32 	%r2226, %r2226, %r175;
-	selp.b32 	%r2227, %r2227, %r159, %p9;
+	sub.s32 	%r2227, %r2227, %r175;
+	selp.b32 	%r2228, %r2228, %r159, %p9;
 
 $L__BB0_9:
-	setp.eq.s32 	%p10, %r2222, 0;
+	setp.eq.s32 	%p10, %r2223, 0;
 	@%p10 bra 	$L__BB0_13;
 
 	setp.eq.s32 	%p12, %r160, 0;
 	or.pred  	%p13, %p7, %p12;
-	mov.u32 	%r2225, %r2222;
+	mov.u32 	%r2226, %r2223;
 	@%p13 bra 	$L__BB0_13;
 
-	add.s32 	%r177, %r2227, 15;
+	add.s32 	%r177, %r2228, 15;
 	shr.s32 	%r24, %r177, 4;
-	setp.lt.s32 	%p14, %r2226, %r24;
-	mov.u32 	%r2225, %r2222;
+	setp.lt.s32 	%p14, %r2227, %r24;
+	mov.u32 	%r2226, %r2223;
 	@%p14 bra 	$L__BB0_13;
 
-	sub.s32 	%r2226, %r2226, %r24;
-	add.s32 	%r2225, %r2227, %r2222;
-	mov.u64 	%rd279, %rd40;
-	mov.u32 	%r2227, %r160;
+	sub.s32 	%r2227, %r2227, %r24;
+	add.s32 	%r2226, %r2228, %r2223;
+	mov.u64 	%rd291, %rd40;
+	mov.u32 	%r2228, %r160;
 
 $L__BB0_13:
 	setp.eq.s32 	%p15, %r165, 0;
 	selp.b32 	%r178, 16, 8, %p15;
-	mul.lo.s32 	%r179, %r2226, %r178;
+	mul.lo.s32 	%r179, %r2227, %r178;
 	and.b32  	%r180, %r4, 28;
 	shr.u32 	%r181, %r180, 2;
 	or.b32  	%r31, %r179, %r181;
 	shr.u32 	%r182, %r161, 8;
 	mul.lo.s32 	%r183, %r182, 110;
-	add.s32 	%r184, %r2227, -1;
+	add.s32 	%r184, %r2228, -1;
 	min.s32 	%r185, %r31, %r184;
 	cvt.u64.u32 	%rd16, %r183;
 	mul.wide.u32 	%rd17, %r185, %r183;
 	@%p15 bra 	$L__BB0_15;
 
-	add.s64 	%rd280, %rd277, %rd17;
+	add.s64 	%rd292, %rd289, %rd17;
 	bra.uni 	$L__BB0_16;
 
 $L__BB0_15:
@@ -147,13 +147,13 @@ $L__BB0_15:
 	min.s32 	%r188, %r186, %r184;
 	cvt.u64.u32 	%rd57, %r188;
 	mul.lo.s64 	%rd58, %rd57, %rd16;
-	add.s64 	%rd280, %rd279, %rd58;
+	add.s64 	%rd292, %rd291, %rd58;
 
 $L__BB0_16:
-	add.s64 	%rd21, %rd279, %rd17;
-	add.s32 	%r32, %r31, %r2225;
-	sub.s32 	%r33, %r2227, %r31;
-	sub.s32 	%r189, %r2221, %r2220;
+	add.s64 	%rd21, %rd291, %rd17;
+	add.s32 	%r32, %r31, %r2226;
+	sub.s32 	%r33, %r2228, %r31;
+	sub.s32 	%r189, %r2222, %r2221;
 	setp.eq.s32 	%p16, %r189, 0;
 	@%p16 bra 	$L__BB0_100;
 
@@ -162,35 +162,38 @@ $L__BB0_16:
 	shr.u32 	%r192, %r191, 8;
 	mul.lo.s32 	%r193, %r192, %r190;
 	mov.u32 	%r194, %nctaid.z;
-	div.u32 	%r2238, %r193, %r194;
+	div.u32 	%r2239, %r193, %r194;
 	add.s32 	%r195, %r193, %r192;
 	div.u32 	%r35, %r195, %r194;
 	mad.lo.s32 	%r36, %r5, 110, 127;
 	shl.b32 	%r37, %r5, 9;
-	setp.gt.s32 	%p17, %r35, %r2238;
+	setp.gt.s32 	%p17, %r35, %r2239;
 	setp.lt.u32 	%p18, %r4, 512;
 	and.pred  	%p19, %p17, %p18;
 	@%p19 bra 	$L__BB0_18;
 	bra.uni 	$L__BB0_32;
 
 $L__BB0_18:
-	sub.s32 	%r196, %r35, %r2238;
+	sub.s32 	%r196, %r35, %r2239;
 	min.s32 	%r197, %r196, %r5;
 	mul.lo.s32 	%r38, %r197, 110;
 	shr.s32 	%r198, %r161, 31;
 	shr.u32 	%r199, %r198, 24;
 	add.s32 	%r200, %r161, %r199;
 	shr.s32 	%r201, %r200, 8;
-	sub.s32 	%r202, %r201, %r2238;
+	sub.s32 	%r202, %r201, %r2239;
 	mul.lo.s32 	%r39, %r202, 110;
-	shr.u32 	%r2228, %r4, 5;
-	mov.u64 	%rd65, shared;
+	shr.u32 	%r2229, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd61;
+	// end inline asm
+	mov.u64 	%rd67, shared;
 
 $L__BB0_19:
 	.pragma "nounroll";
-	setp.lt.u32 	%p20, %r2228, 8;
-	selp.b64 	%rd59, %rd21, %rd280, %p20;
-	shl.b32 	%r207, %r2228, 2;
+	setp.lt.u32 	%p20, %r2229, 8;
+	selp.b64 	%rd59, %rd21, %rd292, %p20;
+	shl.b32 	%r207, %r2229, 2;
 	and.b32  	%r208, %r207, 28;
 	// begin inline asm
 	mov.b64 {%r203,%r204}, %rd59;
@@ -205,7 +208,7 @@ $L__BB0_19:
 	and.b32  	%r214, %r36, 2147483520;
 	or.b32  	%r42, %r214, 32;
 	cvt.u32.u64 	%r215, %rd60;
-	mul.lo.s32 	%r43, %r2238, 110;
+	mul.lo.s32 	%r43, %r2239, 110;
 	add.s32 	%r216, %r43, %r215;
 	and.b32  	%r44, %r216, 31;
 	add.s32 	%r217, %r44, %r39;
@@ -217,17 +220,17 @@ $L__BB0_19:
 	setp.gt.s32 	%p23, %r224, %r45;
 	@%p23 bra 	$L__BB0_21;
 
-	cvt.u64.u32 	%rd62, %r223;
+	cvt.u64.u32 	%rd64, %r223;
 	sub.s32 	%r232, %r43, %r44;
-	cvt.s64.s32 	%rd63, %r232;
-	add.s64 	%rd64, %rd62, %rd63;
-	cvt.u32.u64 	%r233, %rd65;
-	mad.lo.s32 	%r234, %r2228, %r42, %r233;
+	cvt.s64.s32 	%rd65, %r232;
+	add.s64 	%rd66, %rd64, %rd65;
+	cvt.u32.u64 	%r233, %rd67;
+	mad.lo.s32 	%r234, %r2229, %r42, %r233;
 	add.s32 	%r225, %r234, %r223;
-	cvta.to.global.u64 	%rd66, %rd60;
-	add.s64 	%rd61, %rd66, %rd64;
+	cvta.to.global.u64 	%rd68, %rd60;
+	add.s64 	%rd62, %rd68, %rd66;
 	// begin inline asm
-	cp.async.cg.shared.global [%r225], [%rd61], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r225], [%rd62], 16, %rd61;
 	// end inline asm
 
 $L__BB0_21:
@@ -236,17 +239,17 @@ $L__BB0_21:
 	@%p24 bra 	$L__BB0_23;
 
 	or.b32  	%r243, %r223, 512;
-	cvt.u64.u32 	%rd68, %r243;
+	cvt.u64.u32 	%rd72, %r243;
 	sub.s32 	%r247, %r43, %r44;
-	cvt.s64.s32 	%rd69, %r247;
-	add.s64 	%rd70, %rd68, %rd69;
-	cvt.u32.u64 	%r248, %rd65;
-	mad.lo.s32 	%r249, %r2228, %r42, %r248;
+	cvt.s64.s32 	%rd73, %r247;
+	add.s64 	%rd74, %rd72, %rd73;
+	cvt.u32.u64 	%r248, %rd67;
+	mad.lo.s32 	%r249, %r2229, %r42, %r248;
 	add.s32 	%r239, %r249, %r243;
-	cvta.to.global.u64 	%rd72, %rd60;
-	add.s64 	%rd67, %rd72, %rd70;
+	cvta.to.global.u64 	%rd76, %rd60;
+	add.s64 	%rd70, %rd76, %rd74;
 	// begin inline asm
-	cp.async.cg.shared.global [%r239], [%rd67], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r239], [%rd70], 16, %rd61;
 	// end inline asm
 
 $L__BB0_23:
@@ -259,7 +262,7 @@ $L__BB0_23:
 	mov.u32 	%r266, -111;
 	sub.s32 	%r267, %r266, %r223;
 	not.b32 	%r268, %r35;
-	add.s32 	%r269, %r2238, %r268;
+	add.s32 	%r269, %r2239, %r268;
 	not.b32 	%r272, %r5;
 	max.s32 	%r273, %r269, %r272;
 	mad.lo.s32 	%r274, %r273, -110, %r267;
@@ -270,115 +273,115 @@ $L__BB0_23:
 	and.b32  	%r47, %r278, 3;
 	setp.eq.s32 	%p26, %r47, 0;
 	cvt.u32.u64 	%r279, %rd23;
-	add.s32 	%r2229, %r253, %r279;
+	add.s32 	%r2230, %r253, %r279;
 	@%p26 bra 	$L__BB0_28;
 
 	add.s32 	%r284, %r253, %r279;
-	cvt.s64.s32 	%rd74, %r284;
+	cvt.s64.s32 	%rd78, %r284;
 	sub.s32 	%r288, %r43, %r44;
-	cvt.s64.s32 	%rd75, %r288;
-	add.s64 	%rd76, %rd74, %rd75;
+	cvt.s64.s32 	%rd79, %r288;
+	add.s64 	%rd80, %rd78, %rd79;
 	sub.s32 	%r289, %r45, %r284;
 	max.s32 	%r281, %r289, 0;
-	cvt.u32.u64 	%r290, %rd65;
-	mad.lo.s32 	%r291, %r2228, %r42, %r290;
+	cvt.u32.u64 	%r290, %rd67;
+	mad.lo.s32 	%r291, %r2229, %r42, %r290;
 	add.s32 	%r280, %r291, %r284;
-	cvta.to.global.u64 	%rd78, %rd60;
-	add.s64 	%rd73, %rd78, %rd76;
+	cvta.to.global.u64 	%rd82, %rd60;
+	add.s64 	%rd77, %rd82, %rd80;
 	// begin inline asm
-	cp.async.cg.shared.global [%r280], [%rd73], 16, %r281;
+	cp.async.cg.shared.global [%r280], [%rd77], 16, %r281;
 	// end inline asm
-	add.s32 	%r2229, %r284, 512;
+	add.s32 	%r2230, %r284, 512;
 	setp.eq.s32 	%p27, %r47, 1;
 	@%p27 bra 	$L__BB0_28;
 
 	add.s32 	%r299, %r254, 512;
-	cvt.s64.s32 	%rd80, %r299;
-	add.s64 	%rd82, %rd80, %rd75;
+	cvt.s64.s32 	%rd84, %r299;
+	add.s64 	%rd86, %rd84, %rd79;
 	sub.s32 	%r305, %r45, %r299;
 	max.s32 	%r293, %r305, 0;
 	add.s32 	%r292, %r291, %r299;
-	add.s64 	%rd79, %rd78, %rd82;
+	add.s64 	%rd83, %rd82, %rd86;
 	// begin inline asm
-	cp.async.cg.shared.global [%r292], [%rd79], 16, %r293;
+	cp.async.cg.shared.global [%r292], [%rd83], 16, %r293;
 	// end inline asm
-	add.s32 	%r2229, %r254, 1024;
+	add.s32 	%r2230, %r254, 1024;
 	setp.eq.s32 	%p28, %r47, 2;
 	@%p28 bra 	$L__BB0_28;
 
-	cvt.s64.s32 	%rd86, %r2229;
-	add.s64 	%rd88, %rd86, %rd75;
-	sub.s32 	%r317, %r45, %r2229;
+	cvt.s64.s32 	%rd90, %r2230;
+	add.s64 	%rd92, %rd90, %rd79;
+	sub.s32 	%r317, %r45, %r2230;
 	max.s32 	%r311, %r317, 0;
-	add.s32 	%r310, %r291, %r2229;
-	add.s64 	%rd85, %rd78, %rd88;
+	add.s32 	%r310, %r291, %r2230;
+	add.s64 	%rd89, %rd82, %rd92;
 	// begin inline asm
-	cp.async.cg.shared.global [%r310], [%rd85], 16, %r311;
+	cp.async.cg.shared.global [%r310], [%rd89], 16, %r311;
 	// end inline asm
-	add.s32 	%r2229, %r254, 1536;
+	add.s32 	%r2230, %r254, 1536;
 
 $L__BB0_28:
 	setp.lt.u32 	%p29, %r46, 1536;
 	@%p29 bra 	$L__BB0_31;
 
 	cvta.to.global.u64 	%rd24, %rd60;
-	cvt.u32.u64 	%r327, %rd65;
-	mad.lo.s32 	%r53, %r2228, %r42, %r327;
+	cvt.u32.u64 	%r327, %rd67;
+	mad.lo.s32 	%r53, %r2229, %r42, %r327;
 	sub.s32 	%r328, %r43, %r44;
 	cvt.s64.s32 	%rd25, %r328;
 	add.s32 	%r54, %r44, %r38;
 
 $L__BB0_30:
-	cvt.s64.s32 	%rd96, %r2229;
-	add.s64 	%rd97, %rd96, %rd25;
-	sub.s32 	%r337, %r45, %r2229;
+	cvt.s64.s32 	%rd100, %r2230;
+	add.s64 	%rd101, %rd100, %rd25;
+	sub.s32 	%r337, %r45, %r2230;
 	max.s32 	%r330, %r337, 0;
-	add.s64 	%rd92, %rd24, %rd97;
-	add.s32 	%r329, %r53, %r2229;
+	add.s64 	%rd96, %rd24, %rd101;
+	add.s32 	%r329, %r53, %r2230;
 	// begin inline asm
-	cp.async.cg.shared.global [%r329], [%rd92], 16, %r330;
+	cp.async.cg.shared.global [%r329], [%rd96], 16, %r330;
 	// end inline asm
-	add.s32 	%r338, %r2229, 512;
-	cvt.s64.s32 	%rd98, %r338;
-	add.s64 	%rd99, %rd98, %rd25;
+	add.s32 	%r338, %r2230, 512;
+	cvt.s64.s32 	%rd102, %r338;
+	add.s64 	%rd103, %rd102, %rd25;
 	sub.s32 	%r339, %r45, %r338;
 	max.s32 	%r332, %r339, 0;
 	add.s32 	%r331, %r53, %r338;
-	add.s64 	%rd93, %rd24, %rd99;
+	add.s64 	%rd97, %rd24, %rd103;
 	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd93], 16, %r332;
+	cp.async.cg.shared.global [%r331], [%rd97], 16, %r332;
 	// end inline asm
-	add.s32 	%r340, %r2229, 1024;
-	cvt.s64.s32 	%rd100, %r340;
-	add.s64 	%rd101, %rd100, %rd25;
+	add.s32 	%r340, %r2230, 1024;
+	cvt.s64.s32 	%rd104, %r340;
+	add.s64 	%rd105, %rd104, %rd25;
 	sub.s32 	%r341, %r45, %r340;
 	max.s32 	%r334, %r341, 0;
 	add.s32 	%r333, %r53, %r340;
-	add.s64 	%rd94, %rd24, %rd101;
+	add.s64 	%rd98, %rd24, %rd105;
 	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd94], 16, %r334;
+	cp.async.cg.shared.global [%r333], [%rd98], 16, %r334;
 	// end inline asm
-	add.s32 	%r342, %r2229, 1536;
-	cvt.s64.s32 	%rd102, %r342;
-	add.s64 	%rd103, %rd102, %rd25;
+	add.s32 	%r342, %r2230, 1536;
+	cvt.s64.s32 	%rd106, %r342;
+	add.s64 	%rd107, %rd106, %rd25;
 	sub.s32 	%r343, %r45, %r342;
 	max.s32 	%r336, %r343, 0;
 	add.s32 	%r335, %r53, %r342;
-	add.s64 	%rd95, %rd24, %rd103;
+	add.s64 	%rd99, %rd24, %rd107;
 	// begin inline asm
-	cp.async.cg.shared.global [%r335], [%rd95], 16, %r336;
+	cp.async.cg.shared.global [%r335], [%rd99], 16, %r336;
 	// end inline asm
-	add.s32 	%r2229, %r2229, 2048;
-	setp.lt.s32 	%p30, %r2229, %r54;
+	add.s32 	%r2230, %r2230, 2048;
+	setp.lt.s32 	%p30, %r2230, %r54;
 	@%p30 bra 	$L__BB0_30;
 
 $L__BB0_31:
-	add.s32 	%r2228, %r2228, %r5;
-	setp.lt.u32 	%p31, %r2228, 16;
+	add.s32 	%r2229, %r2229, %r5;
+	setp.lt.u32 	%p31, %r2229, 16;
 	@%p31 bra 	$L__BB0_19;
 
 $L__BB0_32:
-	sub.s32 	%r346, %r35, %r2238;
+	sub.s32 	%r346, %r35, %r2239;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
@@ -389,40 +392,40 @@ $L__BB0_32:
 	or.pred  	%p34, %p32, %p33;
 	@%p34 bra 	$L__BB0_35;
 
-	shl.b32 	%r353, %r2238, 8;
+	shl.b32 	%r353, %r2239, 8;
 	shl.b32 	%r355, %r4, 3;
 	add.s32 	%r60, %r353, %r355;
 	shl.b32 	%r356, %r4, 4;
 	cvta.to.global.u64 	%rd27, %rd41;
 	mad.lo.s32 	%r359, %r5, 1760, 2032;
 	and.b32  	%r360, %r359, -2048;
-	mov.u64 	%rd104, shared;
-	cvt.u32.u64 	%r361, %rd104;
+	mov.u64 	%rd108, shared;
+	cvt.u32.u64 	%r361, %rd108;
 	add.s32 	%r362, %r360, %r361;
 	add.s32 	%r363, %r362, %r356;
-	add.s32 	%r2231, %r363, 512;
+	add.s32 	%r2232, %r363, 512;
 	add.s32 	%r62, %r37, 64;
-	mov.u32 	%r2232, 0;
+	mov.u32 	%r2233, 0;
 
 $L__BB0_34:
 	.pragma "nounroll";
-	add.s32 	%r365, %r2232, %r2220;
+	add.s32 	%r365, %r2233, %r2221;
 	mad.lo.s32 	%r366, %r365, %r162, %r60;
-	mul.wide.u32 	%rd106, %r366, 2;
-	add.s64 	%rd105, %rd27, %rd106;
+	mul.wide.u32 	%rd110, %r366, 2;
+	add.s64 	%rd109, %rd27, %rd110;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2231], [%rd105], 16;
+	cp.async.ca.shared.global [%r2232], [%rd109], 16;
 	// end inline asm
-	add.s32 	%r2231, %r2231, %r62;
-	add.s32 	%r2232, %r2232, 1;
-	setp.lt.s32 	%p35, %r2232, %r189;
+	add.s32 	%r2232, %r2232, %r62;
+	add.s32 	%r2233, %r2233, 1;
+	setp.lt.s32 	%p35, %r2233, %r189;
 	@%p35 bra 	$L__BB0_34;
 
 $L__BB0_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r67, %r2238, %r5;
+	add.s32 	%r67, %r2239, %r5;
 	setp.gt.s32 	%p37, %r35, %r67;
 	and.pred  	%p38, %p37, %p18;
 	@%p38 bra 	$L__BB0_36;
@@ -438,24 +441,27 @@ $L__BB0_36:
 	shr.s32 	%r377, %r376, 8;
 	sub.s32 	%r378, %r377, %r67;
 	mul.lo.s32 	%r69, %r378, 110;
-	shr.u32 	%r2233, %r4, 5;
-	mov.u64 	%rd113, shared;
+	shr.u32 	%r2234, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd113;
+	// end inline asm
+	mov.u64 	%rd119, shared;
 
 $L__BB0_37:
 	.pragma "nounroll";
-	setp.lt.u32 	%p39, %r2233, 8;
-	selp.b64 	%rd107, %rd21, %rd280, %p39;
-	shl.b32 	%r384, %r2233, 2;
+	setp.lt.u32 	%p39, %r2234, 8;
+	selp.b64 	%rd111, %rd21, %rd292, %p39;
+	shl.b32 	%r384, %r2234, 2;
 	and.b32  	%r385, %r384, 28;
 	// begin inline asm
-	mov.b64 {%r380,%r381}, %rd107;
+	mov.b64 {%r380,%r381}, %rd111;
 	// end inline asm
 	mov.u32 	%r386, 31;
 	mov.u32 	%r387, -1;
 	shfl.sync.idx.b32 	%r383|%p40, %r381, %r385, %r386, %r387;
 	shfl.sync.idx.b32 	%r382|%p41, %r380, %r385, %r386, %r387;
 	// begin inline asm
-	mov.b64 %rd108, {%r382,%r383};
+	mov.b64 %rd112, {%r382,%r383};
 	// end inline asm
 	and.b32  	%r391, %r36, 2147483520;
 	or.b32  	%r72, %r391, 32;
@@ -464,7 +470,7 @@ $L__BB0_37:
 	and.b32  	%r396, %r395, -2048;
 	or.b32  	%r397, %r396, 512;
 	mad.lo.s32 	%r73, %r189, %r393, %r397;
-	cvt.u32.u64 	%r398, %rd108;
+	cvt.u32.u64 	%r398, %rd112;
 	mul.lo.s32 	%r74, %r67, 110;
 	add.s32 	%r400, %r74, %r398;
 	and.b32  	%r75, %r400, 31;
@@ -477,18 +483,18 @@ $L__BB0_37:
 	setp.gt.s32 	%p42, %r408, %r76;
 	@%p42 bra 	$L__BB0_39;
 
-	cvt.u64.u32 	%rd110, %r407;
+	cvt.u64.u32 	%rd116, %r407;
 	sub.s32 	%r416, %r74, %r75;
-	cvt.s64.s32 	%rd111, %r416;
-	add.s64 	%rd112, %rd110, %rd111;
-	mad.lo.s32 	%r417, %r2233, %r72, %r73;
-	cvt.u32.u64 	%r418, %rd113;
+	cvt.s64.s32 	%rd117, %r416;
+	add.s64 	%rd118, %rd116, %rd117;
+	mad.lo.s32 	%r417, %r2234, %r72, %r73;
+	cvt.u32.u64 	%r418, %rd119;
 	add.s32 	%r419, %r417, %r418;
 	add.s32 	%r409, %r419, %r407;
-	cvta.to.global.u64 	%rd114, %rd108;
-	add.s64 	%rd109, %rd114, %rd112;
+	cvta.to.global.u64 	%rd120, %rd112;
+	add.s64 	%rd114, %rd120, %rd118;
 	// begin inline asm
-	cp.async.cg.shared.global [%r409], [%rd109], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r409], [%rd114], 16, %rd113;
 	// end inline asm
 
 $L__BB0_39:
@@ -497,18 +503,18 @@ $L__BB0_39:
 	@%p43 bra 	$L__BB0_41;
 
 	or.b32  	%r428, %r407, 512;
-	cvt.u64.u32 	%rd116, %r428;
+	cvt.u64.u32 	%rd124, %r428;
 	sub.s32 	%r432, %r74, %r75;
-	cvt.s64.s32 	%rd117, %r432;
-	add.s64 	%rd118, %rd116, %rd117;
-	mad.lo.s32 	%r433, %r2233, %r72, %r73;
-	cvt.u32.u64 	%r434, %rd113;
+	cvt.s64.s32 	%rd125, %r432;
+	add.s64 	%rd126, %rd124, %rd125;
+	mad.lo.s32 	%r433, %r2234, %r72, %r73;
+	cvt.u32.u64 	%r434, %rd119;
 	add.s32 	%r435, %r433, %r434;
 	add.s32 	%r424, %r435, %r428;
-	cvta.to.global.u64 	%rd120, %rd108;
-	add.s64 	%rd115, %rd120, %rd118;
+	cvta.to.global.u64 	%rd128, %rd112;
+	add.s64 	%rd122, %rd128, %rd126;
 	// begin inline asm
-	cp.async.cg.shared.global [%r424], [%rd115], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r424], [%rd122], 16, %rd113;
 	// end inline asm
 
 $L__BB0_41:
@@ -532,113 +538,113 @@ $L__BB0_41:
 	and.b32  	%r78, %r466, 3;
 	setp.eq.s32 	%p45, %r78, 0;
 	cvt.u32.u64 	%r467, %rd29;
-	add.s32 	%r2234, %r439, %r467;
+	add.s32 	%r2235, %r439, %r467;
 	@%p45 bra 	$L__BB0_46;
 
 	add.s32 	%r472, %r439, %r467;
-	cvt.s64.s32 	%rd122, %r472;
+	cvt.s64.s32 	%rd130, %r472;
 	sub.s32 	%r476, %r74, %r75;
-	cvt.s64.s32 	%rd123, %r476;
-	add.s64 	%rd124, %rd122, %rd123;
+	cvt.s64.s32 	%rd131, %r476;
+	add.s64 	%rd132, %rd130, %rd131;
 	sub.s32 	%r477, %r76, %r472;
 	max.s32 	%r469, %r477, 0;
-	mad.lo.s32 	%r478, %r2233, %r72, %r73;
-	cvt.u32.u64 	%r479, %rd113;
+	mad.lo.s32 	%r478, %r2234, %r72, %r73;
+	cvt.u32.u64 	%r479, %rd119;
 	add.s32 	%r480, %r478, %r479;
 	add.s32 	%r468, %r480, %r472;
-	cvta.to.global.u64 	%rd126, %rd108;
-	add.s64 	%rd121, %rd126, %rd124;
+	cvta.to.global.u64 	%rd134, %rd112;
+	add.s64 	%rd129, %rd134, %rd132;
 	// begin inline asm
-	cp.async.cg.shared.global [%r468], [%rd121], 16, %r469;
+	cp.async.cg.shared.global [%r468], [%rd129], 16, %r469;
 	// end inline asm
-	add.s32 	%r2234, %r472, 512;
+	add.s32 	%r2235, %r472, 512;
 	setp.eq.s32 	%p46, %r78, 1;
 	@%p46 bra 	$L__BB0_46;
 
 	add.s32 	%r488, %r440, 512;
-	cvt.s64.s32 	%rd128, %r488;
-	add.s64 	%rd130, %rd128, %rd123;
+	cvt.s64.s32 	%rd136, %r488;
+	add.s64 	%rd138, %rd136, %rd131;
 	sub.s32 	%r497, %r76, %r488;
 	max.s32 	%r482, %r497, 0;
 	add.s32 	%r481, %r480, %r488;
-	add.s64 	%rd127, %rd126, %rd130;
+	add.s64 	%rd135, %rd134, %rd138;
 	// begin inline asm
-	cp.async.cg.shared.global [%r481], [%rd127], 16, %r482;
+	cp.async.cg.shared.global [%r481], [%rd135], 16, %r482;
 	// end inline asm
-	add.s32 	%r2234, %r440, 1024;
+	add.s32 	%r2235, %r440, 1024;
 	setp.eq.s32 	%p47, %r78, 2;
 	@%p47 bra 	$L__BB0_46;
 
-	cvt.s64.s32 	%rd134, %r2234;
-	add.s64 	%rd136, %rd134, %rd123;
-	sub.s32 	%r521, %r76, %r2234;
+	cvt.s64.s32 	%rd142, %r2235;
+	add.s64 	%rd144, %rd142, %rd131;
+	sub.s32 	%r521, %r76, %r2235;
 	max.s32 	%r512, %r521, 0;
-	add.s32 	%r511, %r480, %r2234;
-	add.s64 	%rd133, %rd126, %rd136;
+	add.s32 	%r511, %r480, %r2235;
+	add.s64 	%rd141, %rd134, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r511], [%rd133], 16, %r512;
+	cp.async.cg.shared.global [%r511], [%rd141], 16, %r512;
 	// end inline asm
-	add.s32 	%r2234, %r440, 1536;
+	add.s32 	%r2235, %r440, 1536;
 
 $L__BB0_46:
 	setp.lt.u32 	%p48, %r77, 1536;
-	mad.lo.s32 	%r84, %r2233, %r72, %r73;
+	mad.lo.s32 	%r84, %r2234, %r72, %r73;
 	@%p48 bra 	$L__BB0_49;
 
-	cvta.to.global.u64 	%rd30, %rd108;
+	cvta.to.global.u64 	%rd30, %rd112;
 	sub.s32 	%r540, %r74, %r75;
 	cvt.s64.s32 	%rd31, %r540;
 	add.s32 	%r85, %r75, %r68;
-	cvt.u32.u64 	%r541, %rd113;
+	cvt.u32.u64 	%r541, %rd119;
 	add.s32 	%r86, %r84, %r541;
 
 $L__BB0_48:
-	cvt.s64.s32 	%rd144, %r2234;
-	add.s64 	%rd145, %rd144, %rd31;
-	sub.s32 	%r550, %r76, %r2234;
+	cvt.s64.s32 	%rd152, %r2235;
+	add.s64 	%rd153, %rd152, %rd31;
+	sub.s32 	%r550, %r76, %r2235;
 	max.s32 	%r543, %r550, 0;
-	add.s64 	%rd140, %rd30, %rd145;
-	add.s32 	%r542, %r86, %r2234;
+	add.s64 	%rd148, %rd30, %rd153;
+	add.s32 	%r542, %r86, %r2235;
 	// begin inline asm
-	cp.async.cg.shared.global [%r542], [%rd140], 16, %r543;
+	cp.async.cg.shared.global [%r542], [%rd148], 16, %r543;
 	// end inline asm
-	add.s32 	%r551, %r2234, 512;
-	cvt.s64.s32 	%rd146, %r551;
-	add.s64 	%rd147, %rd146, %rd31;
+	add.s32 	%r551, %r2235, 512;
+	cvt.s64.s32 	%rd154, %r551;
+	add.s64 	%rd155, %rd154, %rd31;
 	sub.s32 	%r552, %r76, %r551;
 	max.s32 	%r545, %r552, 0;
 	add.s32 	%r544, %r86, %r551;
-	add.s64 	%rd141, %rd30, %rd147;
+	add.s64 	%rd149, %rd30, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r544], [%rd141], 16, %r545;
+	cp.async.cg.shared.global [%r544], [%rd149], 16, %r545;
 	// end inline asm
-	add.s32 	%r553, %r2234, 1024;
-	cvt.s64.s32 	%rd148, %r553;
-	add.s64 	%rd149, %rd148, %rd31;
+	add.s32 	%r553, %r2235, 1024;
+	cvt.s64.s32 	%rd156, %r553;
+	add.s64 	%rd157, %rd156, %rd31;
 	sub.s32 	%r554, %r76, %r553;
 	max.s32 	%r547, %r554, 0;
 	add.s32 	%r546, %r86, %r553;
-	add.s64 	%rd142, %rd30, %rd149;
+	add.s64 	%rd150, %rd30, %rd157;
 	// begin inline asm
-	cp.async.cg.shared.global [%r546], [%rd142], 16, %r547;
+	cp.async.cg.shared.global [%r546], [%rd150], 16, %r547;
 	// end inline asm
-	add.s32 	%r555, %r2234, 1536;
-	cvt.s64.s32 	%rd150, %r555;
-	add.s64 	%rd151, %rd150, %rd31;
+	add.s32 	%r555, %r2235, 1536;
+	cvt.s64.s32 	%rd158, %r555;
+	add.s64 	%rd159, %rd158, %rd31;
 	sub.s32 	%r556, %r76, %r555;
 	max.s32 	%r549, %r556, 0;
 	add.s32 	%r548, %r86, %r555;
-	add.s64 	%rd143, %rd30, %rd151;
+	add.s64 	%rd151, %rd30, %rd159;
 	// begin inline asm
-	cp.async.cg.shared.global [%r548], [%rd143], 16, %r549;
+	cp.async.cg.shared.global [%r548], [%rd151], 16, %r549;
 	// end inline asm
-	add.s32 	%r2234, %r2234, 2048;
-	setp.lt.s32 	%p49, %r2234, %r85;
+	add.s32 	%r2235, %r2235, 2048;
+	setp.lt.s32 	%p49, %r2235, %r85;
 	@%p49 bra 	$L__BB0_48;
 
 $L__BB0_49:
-	add.s32 	%r2233, %r2233, %r5;
-	setp.lt.u32 	%p50, %r2233, 16;
+	add.s32 	%r2234, %r2234, %r5;
+	setp.lt.u32 	%p50, %r2234, 16;
 	@%p50 bra 	$L__BB0_37;
 
 $L__BB0_50:
@@ -649,39 +655,39 @@ $L__BB0_50:
 	or.pred  	%p53, %p52, %p33;
 	@%p53 bra 	$L__BB0_53;
 
-	ld.param.u64 	%rd275, [product8_param_0+40];
+	ld.param.u64 	%rd287, [product8_param_0+40];
 	shl.b32 	%r570, %r67, 8;
 	shl.b32 	%r572, %r4, 3;
 	add.s32 	%r91, %r570, %r572;
 	shl.b32 	%r573, %r4, 4;
-	cvta.to.global.u64 	%rd32, %rd275;
+	cvta.to.global.u64 	%rd32, %rd287;
 	or.b32  	%r92, %r37, 64;
-	mov.u64 	%rd152, shared;
-	cvt.u32.u64 	%r576, %rd152;
+	mov.u64 	%rd160, shared;
+	cvt.u32.u64 	%r576, %rd160;
 	mad.lo.s32 	%r577, %r189, %r92, %r576;
 	shl.b32 	%r579, %r36, 5;
 	and.b32  	%r580, %r579, -4096;
 	add.s32 	%r581, %r577, %r580;
 	add.s32 	%r582, %r581, %r573;
-	add.s32 	%r2236, %r582, 1024;
-	mov.u32 	%r2237, 0;
+	add.s32 	%r2237, %r582, 1024;
+	mov.u32 	%r2238, 0;
 
 $L__BB0_52:
 	.pragma "nounroll";
-	add.s32 	%r584, %r2237, %r2220;
+	add.s32 	%r584, %r2238, %r2221;
 	mad.lo.s32 	%r585, %r584, %r162, %r91;
-	mul.wide.u32 	%rd154, %r585, 2;
-	add.s64 	%rd153, %rd32, %rd154;
+	mul.wide.u32 	%rd162, %r585, 2;
+	add.s64 	%rd161, %rd32, %rd162;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2236], [%rd153], 16;
+	cp.async.ca.shared.global [%r2237], [%rd161], 16;
 	// end inline asm
-	add.s32 	%r2236, %r2236, %r92;
-	add.s32 	%r2237, %r2237, 1;
-	setp.lt.s32 	%p54, %r2237, %r189;
+	add.s32 	%r2237, %r2237, %r92;
+	add.s32 	%r2238, %r2238, 1;
+	setp.lt.s32 	%p54, %r2238, %r189;
 	@%p54 bra 	$L__BB0_52;
 
 $L__BB0_53:
-	setp.le.s32 	%p55, %r35, %r2238;
+	setp.le.s32 	%p55, %r35, %r2239;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -695,15 +701,18 @@ $L__BB0_53:
 	mov.f32 	%f319, %f312;
 	@%p55 bra 	$L__BB0_76;
 
-	ld.param.u64 	%rd274, [product8_param_0+40];
+	ld.param.u64 	%rd286, [product8_param_0+40];
 	shr.s32 	%r587, %r161, 31;
 	shr.u32 	%r588, %r587, 24;
 	add.s32 	%r589, %r161, %r588;
 	shr.s32 	%r98, %r589, 8;
-	cvta.to.global.u64 	%rd33, %rd274;
+	cvta.to.global.u64 	%rd33, %rd286;
 	cvt.u32.u64 	%r99, %rd21;
-	mov.u32 	%r2239, 0;
-	mov.u64 	%rd156, shared;
+	mov.u32 	%r2240, 0;
+	mov.u64 	%rd164, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd215;
+	// end inline asm
 
 $L__BB0_55:
 	.pragma "nounroll";
@@ -712,7 +721,7 @@ $L__BB0_55:
 	// end inline asm
 	bar.sync 	0;
 	shr.u32 	%r591, %r4, 5;
-	add.s32 	%r592, %r2238, %r591;
+	add.s32 	%r592, %r2239, %r591;
 	setp.ge.s32 	%p56, %r592, %r35;
 	@%p56 bra 	$L__BB0_57;
 
@@ -725,8 +734,8 @@ $L__BB0_55:
 	shr.u32 	%r1737, %r4, 5;
 	mul.lo.s32 	%r1738, %r1737, 110;
 	mad.lo.s32 	%r1739, %r1733, %r1736, %r1738;
-	add.s32 	%r1740, %r1739, %r2239;
-	mul.lo.s32 	%r1741, %r2238, 110;
+	add.s32 	%r1740, %r1739, %r2240;
+	mul.lo.s32 	%r1741, %r2239, 110;
 	add.s32 	%r1742, %r1741, %r99;
 	and.b32  	%r1743, %r1742, 31;
 	add.s32 	%r1744, %r1743, %r1740;
@@ -736,16 +745,16 @@ $L__BB0_55:
 	and.b32  	%r1747, %r1746, 24;
 	add.s32 	%r1748, %r1744, %r1747;
 	and.b32  	%r1749, %r1748, -4;
-	cvt.u64.u32 	%rd155, %r1749;
-	add.s64 	%rd157, %rd156, %rd155;
-	ld.shared.u32 	%r594, [%rd157+32];
-	ld.shared.u32 	%r595, [%rd157+36];
+	cvt.u64.u32 	%rd163, %r1749;
+	add.s64 	%rd165, %rd164, %rd163;
+	ld.shared.u32 	%r594, [%rd165+32];
+	ld.shared.u32 	%r595, [%rd165+36];
 	shl.b32 	%r1610, %r1748, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r593, %r594, %r595, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r598, [%rd157+36];
-	ld.shared.u32 	%r599, [%rd157+40];
+	ld.shared.u32 	%r598, [%rd165+36];
+	ld.shared.u32 	%r599, [%rd165+40];
 	// begin inline asm
 	shf.r.wrap.b32 %r597, %r598, %r599, %r1610;
 	// end inline asm
@@ -758,13 +767,13 @@ $L__BB0_55:
 	shf.r.wrap.b32 %r605, %r597, %r597, %r1241;
 	// end inline asm
 	and.b32  	%r1751, %r605, 50529027;
-	ld.shared.u32 	%r610, [%rd157];
-	ld.shared.u32 	%r611, [%rd157+4];
+	ld.shared.u32 	%r610, [%rd165];
+	ld.shared.u32 	%r611, [%rd165+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r609, %r610, %r611, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r614, [%rd157+4];
-	ld.shared.u32 	%r615, [%rd157+8];
+	ld.shared.u32 	%r614, [%rd165+4];
+	ld.shared.u32 	%r615, [%rd165+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r613, %r614, %r615, %r1610;
 	// end inline asm
@@ -783,19 +792,19 @@ $L__BB0_55:
 	mov.u32 	%r1115, 1;
 	or.b32  	%r1757, %r1756, 96;
 	add.s32 	%r1758, %r1757, %r1744;
-	cvt.u64.u32 	%rd158, %r1758;
-	add.s64 	%rd159, %rd156, %rd158;
-	ld.shared.u8 	%rs13, [%rd159];
+	cvt.u64.u32 	%rd166, %r1758;
+	add.s64 	%rd167, %rd164, %rd166;
+	ld.shared.u8 	%rs13, [%rd167];
 	and.b16  	%rs14, %rs13, 15;
 	or.b32  	%r1759, %r1756, 104;
 	add.s32 	%r1760, %r1759, %r1744;
-	cvt.u64.u32 	%rd160, %r1760;
-	add.s64 	%rd161, %rd156, %rd160;
-	ld.shared.u8 	%rs15, [%rd161];
+	cvt.u64.u32 	%rd168, %r1760;
+	add.s64 	%rd169, %rd164, %rd168;
+	ld.shared.u8 	%rs15, [%rd169];
 	add.s32 	%r1761, %r1744, 108;
-	cvt.u64.u32 	%rd162, %r1761;
-	add.s64 	%rd163, %rd156, %rd162;
-	ld.shared.u16 	%r629, [%rd163];
+	cvt.u64.u32 	%rd170, %r1761;
+	add.s64 	%rd171, %rd164, %rd170;
+	ld.shared.u16 	%r629, [%rd171];
 	shl.b16 	%rs16, %rs15, 4;
 	and.b16  	%rs17, %rs16, 48;
 	mov.u32 	%r1541, 4;
@@ -848,22 +857,22 @@ $L__BB0_55:
 	and.b32  	%r1767, %r1766, -1024;
 	or.b32  	%r1768, %r1767, 256;
 	add.s32 	%r1769, %r1740, %r1768;
-	cvt.u32.u64 	%r1770, %rd280;
+	cvt.u32.u64 	%r1770, %rd292;
 	add.s32 	%r1771, %r1741, %r1770;
 	and.b32  	%r1772, %r1771, 31;
 	add.s32 	%r1773, %r1769, %r1772;
 	add.s32 	%r1774, %r1773, %r1747;
 	and.b32  	%r1775, %r1774, -4;
-	cvt.u64.u32 	%rd164, %r1775;
-	add.s64 	%rd165, %rd156, %rd164;
-	ld.shared.u32 	%r659, [%rd165+32];
-	ld.shared.u32 	%r660, [%rd165+36];
+	cvt.u64.u32 	%rd172, %r1775;
+	add.s64 	%rd173, %rd164, %rd172;
+	ld.shared.u32 	%r659, [%rd173+32];
+	ld.shared.u32 	%r660, [%rd173+36];
 	shl.b32 	%r1675, %r1774, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r658, %r659, %r660, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r663, [%rd165+36];
-	ld.shared.u32 	%r664, [%rd165+40];
+	ld.shared.u32 	%r663, [%rd173+36];
+	ld.shared.u32 	%r664, [%rd173+40];
 	// begin inline asm
 	shf.r.wrap.b32 %r662, %r663, %r664, %r1675;
 	// end inline asm
@@ -875,13 +884,13 @@ $L__BB0_55:
 	shf.r.wrap.b32 %r670, %r662, %r662, %r1241;
 	// end inline asm
 	and.b32  	%r1777, %r670, 50529027;
-	ld.shared.u32 	%r675, [%rd165];
-	ld.shared.u32 	%r676, [%rd165+4];
+	ld.shared.u32 	%r675, [%rd173];
+	ld.shared.u32 	%r676, [%rd173+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r674, %r675, %r676, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r679, [%rd165+4];
-	ld.shared.u32 	%r680, [%rd165+8];
+	ld.shared.u32 	%r679, [%rd173+4];
+	ld.shared.u32 	%r680, [%rd173+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r678, %r679, %r680, %r1675;
 	// end inline asm
@@ -896,18 +905,18 @@ $L__BB0_55:
 	or.b32  	%r1780, %r1778, %r1776;
 	or.b32  	%r1781, %r1779, %r1777;
 	add.s32 	%r1782, %r1757, %r1773;
-	cvt.u64.u32 	%rd166, %r1782;
-	add.s64 	%rd167, %rd156, %rd166;
-	ld.shared.u8 	%rs19, [%rd167];
+	cvt.u64.u32 	%rd174, %r1782;
+	add.s64 	%rd175, %rd164, %rd174;
+	ld.shared.u8 	%rs19, [%rd175];
 	and.b16  	%rs20, %rs19, 15;
 	add.s32 	%r1783, %r1759, %r1773;
-	cvt.u64.u32 	%rd168, %r1783;
-	add.s64 	%rd169, %rd156, %rd168;
-	ld.shared.u8 	%rs21, [%rd169];
+	cvt.u64.u32 	%rd176, %r1783;
+	add.s64 	%rd177, %rd164, %rd176;
+	ld.shared.u8 	%rs21, [%rd177];
 	add.s32 	%r1784, %r1773, 108;
-	cvt.u64.u32 	%rd170, %r1784;
-	add.s64 	%rd171, %rd156, %rd170;
-	ld.shared.u16 	%r694, [%rd171];
+	cvt.u64.u32 	%rd178, %r1784;
+	add.s64 	%rd179, %rd164, %rd178;
+	ld.shared.u16 	%r694, [%rd179];
 	shl.b16 	%rs22, %rs21, 4;
 	and.b16  	%rs23, %rs22, 48;
 	or.b16  	%rs24, %rs23, %rs20;
@@ -963,23 +972,23 @@ $L__BB0_55:
 	min.s32 	%r1796, %r1736, %r1795;
 	or.b32  	%r1798, %r37, 64;
 	mad.lo.s32 	%r1799, %r1796, %r1798, %r1793;
-	add.s32 	%r1800, %r1799, %r2239;
-	cvt.u64.u32 	%rd172, %r1800;
-	add.s64 	%rd173, %rd156, %rd172;
-	ld.shared.v4.u32 	{%r1801, %r1802, %r1803, %r1804}, [%rd173];
+	add.s32 	%r1800, %r1799, %r2240;
+	cvt.u64.u32 	%rd180, %r1800;
+	add.s64 	%rd181, %rd164, %rd180;
+	ld.shared.v4.u32 	{%r1801, %r1802, %r1803, %r1804}, [%rd181];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r637,%r702,%r643,%r708}, {%r1801,%r1802}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r649,%r714,%r655,%r720}, {%r1803,%r1804}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r736, [%rd157+32];
-	ld.shared.u32 	%r737, [%rd157+36];
+	ld.shared.u32 	%r736, [%rd165+32];
+	ld.shared.u32 	%r737, [%rd165+36];
 	// begin inline asm
 	shf.r.wrap.b32 %r735, %r736, %r737, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r740, [%rd157+36];
-	ld.shared.u32 	%r741, [%rd157+40];
+	ld.shared.u32 	%r740, [%rd165+36];
+	ld.shared.u32 	%r741, [%rd165+40];
 	// begin inline asm
 	shf.r.wrap.b32 %r739, %r740, %r741, %r1610;
 	// end inline asm
@@ -991,13 +1000,13 @@ $L__BB0_55:
 	shf.r.wrap.b32 %r747, %r739, %r739, %r1383;
 	// end inline asm
 	and.b32  	%r1806, %r747, 50529027;
-	ld.shared.u32 	%r752, [%rd157];
-	ld.shared.u32 	%r753, [%rd157+4];
+	ld.shared.u32 	%r752, [%rd165];
+	ld.shared.u32 	%r753, [%rd165+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r751, %r752, %r753, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r756, [%rd157+4];
-	ld.shared.u32 	%r757, [%rd157+8];
+	ld.shared.u32 	%r756, [%rd165+4];
+	ld.shared.u32 	%r757, [%rd165+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r755, %r756, %r757, %r1610;
 	// end inline asm
@@ -1013,16 +1022,16 @@ $L__BB0_55:
 	or.b32  	%r1810, %r1808, %r1806;
 	or.b32  	%r1811, %r1756, 98;
 	add.s32 	%r1812, %r1811, %r1744;
-	cvt.u64.u32 	%rd174, %r1812;
-	add.s64 	%rd175, %rd156, %rd174;
-	ld.shared.u8 	%rs25, [%rd175];
+	cvt.u64.u32 	%rd182, %r1812;
+	add.s64 	%rd183, %rd164, %rd182;
+	ld.shared.u8 	%rs25, [%rd183];
 	and.b16  	%rs26, %rs25, 15;
 	or.b32  	%r1813, %r1756, 106;
 	add.s32 	%r1814, %r1813, %r1744;
-	cvt.u64.u32 	%rd176, %r1814;
-	add.s64 	%rd177, %rd156, %rd176;
-	ld.shared.u8 	%rs27, [%rd177];
-	ld.shared.u16 	%r771, [%rd163];
+	cvt.u64.u32 	%rd184, %r1814;
+	add.s64 	%rd185, %rd164, %rd184;
+	ld.shared.u8 	%rs27, [%rd185];
+	ld.shared.u16 	%r771, [%rd171];
 	shl.b16 	%rs28, %rs27, 4;
 	and.b16  	%rs29, %rs28, 48;
 	or.b16  	%rs30, %rs29, %rs26;
@@ -1065,13 +1074,13 @@ $L__BB0_55:
 	// begin inline asm
 	mul.rn.f16x2 %r797, %r794, %r773;
 	// end inline asm
-	ld.shared.u32 	%r801, [%rd165+32];
-	ld.shared.u32 	%r802, [%rd165+36];
+	ld.shared.u32 	%r801, [%rd173+32];
+	ld.shared.u32 	%r802, [%rd173+36];
 	// begin inline asm
 	shf.r.wrap.b32 %r800, %r801, %r802, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r805, [%rd165+36];
-	ld.shared.u32 	%r806, [%rd165+40];
+	ld.shared.u32 	%r805, [%rd173+36];
+	ld.shared.u32 	%r806, [%rd173+40];
 	// begin inline asm
 	shf.r.wrap.b32 %r804, %r805, %r806, %r1675;
 	// end inline asm
@@ -1083,13 +1092,13 @@ $L__BB0_55:
 	shf.r.wrap.b32 %r812, %r804, %r804, %r1383;
 	// end inline asm
 	and.b32  	%r1817, %r812, 50529027;
-	ld.shared.u32 	%r817, [%rd165];
-	ld.shared.u32 	%r818, [%rd165+4];
+	ld.shared.u32 	%r817, [%rd173];
+	ld.shared.u32 	%r818, [%rd173+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r816, %r817, %r818, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r821, [%rd165+4];
-	ld.shared.u32 	%r822, [%rd165+8];
+	ld.shared.u32 	%r821, [%rd173+4];
+	ld.shared.u32 	%r822, [%rd173+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r820, %r821, %r822, %r1675;
 	// end inline asm
@@ -1104,15 +1113,15 @@ $L__BB0_55:
 	or.b32  	%r1820, %r1818, %r1816;
 	or.b32  	%r1821, %r1819, %r1817;
 	add.s32 	%r1822, %r1811, %r1773;
-	cvt.u64.u32 	%rd178, %r1822;
-	add.s64 	%rd179, %rd156, %rd178;
-	ld.shared.u8 	%rs31, [%rd179];
+	cvt.u64.u32 	%rd186, %r1822;
+	add.s64 	%rd187, %rd164, %rd186;
+	ld.shared.u8 	%rs31, [%rd187];
 	and.b16  	%rs32, %rs31, 15;
 	add.s32 	%r1823, %r1813, %r1773;
-	cvt.u64.u32 	%rd180, %r1823;
-	add.s64 	%rd181, %rd156, %rd180;
-	ld.shared.u8 	%rs33, [%rd181];
-	ld.shared.u16 	%r836, [%rd171];
+	cvt.u64.u32 	%rd188, %r1823;
+	add.s64 	%rd189, %rd164, %rd188;
+	ld.shared.u8 	%rs33, [%rd189];
+	ld.shared.u16 	%r836, [%rd179];
 	shl.b16 	%rs34, %rs33, 4;
 	and.b16  	%rs35, %rs34, 48;
 	or.b16  	%rs36, %rs35, %rs32;
@@ -1156,22 +1165,22 @@ $L__BB0_55:
 	mul.rn.f16x2 %r862, %r859, %r838;
 	// end inline asm
 	add.s32 	%r1825, %r1800, 64;
-	cvt.u64.u32 	%rd182, %r1825;
-	add.s64 	%rd183, %rd156, %rd182;
-	ld.shared.v4.u32 	{%r1826, %r1827, %r1828, %r1829}, [%rd183];
+	cvt.u64.u32 	%rd190, %r1825;
+	add.s64 	%rd191, %rd164, %rd190;
+	ld.shared.v4.u32 	{%r1826, %r1827, %r1828, %r1829}, [%rd191];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r779,%r844,%r785,%r850}, {%r1826,%r1827}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r791,%r856,%r797,%r862}, {%r1828,%r1829}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r878, [%rd157+32];
-	ld.shared.u32 	%r879, [%rd157+36];
+	ld.shared.u32 	%r878, [%rd165+32];
+	ld.shared.u32 	%r879, [%rd165+36];
 	// begin inline asm
 	shf.r.wrap.b32 %r877, %r878, %r879, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r882, [%rd157+36];
-	ld.shared.u32 	%r883, [%rd157+40];
+	ld.shared.u32 	%r882, [%rd165+36];
+	ld.shared.u32 	%r883, [%rd165+40];
 	// begin inline asm
 	shf.r.wrap.b32 %r881, %r882, %r883, %r1610;
 	// end inline asm
@@ -1183,13 +1192,13 @@ $L__BB0_55:
 	shf.r.wrap.b32 %r889, %r881, %r881, %r1541;
 	// end inline asm
 	and.b32  	%r1831, %r889, 50529027;
-	ld.shared.u32 	%r894, [%rd157];
-	ld.shared.u32 	%r895, [%rd157+4];
+	ld.shared.u32 	%r894, [%rd165];
+	ld.shared.u32 	%r895, [%rd165+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r893, %r894, %r895, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r898, [%rd157+4];
-	ld.shared.u32 	%r899, [%rd157+8];
+	ld.shared.u32 	%r898, [%rd165+4];
+	ld.shared.u32 	%r899, [%rd165+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r897, %r898, %r899, %r1610;
 	// end inline asm
@@ -1205,12 +1214,12 @@ $L__BB0_55:
 	or.b32  	%r1835, %r1833, %r1831;
 	or.b32  	%r1836, %r1756, 100;
 	add.s32 	%r1837, %r1836, %r1744;
-	cvt.u64.u32 	%rd184, %r1837;
-	add.s64 	%rd185, %rd156, %rd184;
-	ld.shared.u8 	%rs37, [%rd185];
+	cvt.u64.u32 	%rd192, %r1837;
+	add.s64 	%rd193, %rd164, %rd192;
+	ld.shared.u8 	%rs37, [%rd193];
 	and.b16  	%rs38, %rs37, 15;
-	ld.shared.u8 	%rs39, [%rd161];
-	ld.shared.u16 	%r913, [%rd163];
+	ld.shared.u8 	%rs39, [%rd169];
+	ld.shared.u16 	%r913, [%rd171];
 	shl.b16 	%rs40, %rs39, 2;
 	and.b16  	%rs41, %rs40, 48;
 	or.b16  	%rs42, %rs41, %rs38;
@@ -1253,13 +1262,13 @@ $L__BB0_55:
 	// begin inline asm
 	mul.rn.f16x2 %r939, %r936, %r915;
 	// end inline asm
-	ld.shared.u32 	%r943, [%rd165+32];
-	ld.shared.u32 	%r944, [%rd165+36];
+	ld.shared.u32 	%r943, [%rd173+32];
+	ld.shared.u32 	%r944, [%rd173+36];
 	// begin inline asm
 	shf.r.wrap.b32 %r942, %r943, %r944, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r947, [%rd165+36];
-	ld.shared.u32 	%r948, [%rd165+40];
+	ld.shared.u32 	%r947, [%rd173+36];
+	ld.shared.u32 	%r948, [%rd173+40];
 	// begin inline asm
 	shf.r.wrap.b32 %r946, %r947, %r948, %r1675;
 	// end inline asm
@@ -1271,13 +1280,13 @@ $L__BB0_55:
 	shf.r.wrap.b32 %r954, %r946, %r946, %r1541;
 	// end inline asm
 	and.b32  	%r1840, %r954, 50529027;
-	ld.shared.u32 	%r959, [%rd165];
-	ld.shared.u32 	%r960, [%rd165+4];
+	ld.shared.u32 	%r959, [%rd173];
+	ld.shared.u32 	%r960, [%rd173+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r958, %r959, %r960, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r963, [%rd165+4];
-	ld.shared.u32 	%r964, [%rd165+8];
+	ld.shared.u32 	%r963, [%rd173+4];
+	ld.shared.u32 	%r964, [%rd173+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r962, %r963, %r964, %r1675;
 	// end inline asm
@@ -1292,12 +1301,12 @@ $L__BB0_55:
 	or.b32  	%r1843, %r1841, %r1839;
 	or.b32  	%r1844, %r1842, %r1840;
 	add.s32 	%r1845, %r1836, %r1773;
-	cvt.u64.u32 	%rd186, %r1845;
-	add.s64 	%rd187, %rd156, %rd186;
-	ld.shared.u8 	%rs43, [%rd187];
+	cvt.u64.u32 	%rd194, %r1845;
+	add.s64 	%rd195, %rd164, %rd194;
+	ld.shared.u8 	%rs43, [%rd195];
 	and.b16  	%rs44, %rs43, 15;
-	ld.shared.u8 	%rs45, [%rd169];
-	ld.shared.u16 	%r978, [%rd171];
+	ld.shared.u8 	%rs45, [%rd177];
+	ld.shared.u16 	%r978, [%rd179];
 	shl.b16 	%rs46, %rs45, 2;
 	and.b16  	%rs47, %rs46, 48;
 	or.b16  	%rs48, %rs47, %rs44;
@@ -1341,22 +1350,22 @@ $L__BB0_55:
 	mul.rn.f16x2 %r1004, %r1001, %r980;
 	// end inline asm
 	add.s32 	%r1847, %r1800, 128;
-	cvt.u64.u32 	%rd188, %r1847;
-	add.s64 	%rd189, %rd156, %rd188;
-	ld.shared.v4.u32 	{%r1848, %r1849, %r1850, %r1851}, [%rd189];
+	cvt.u64.u32 	%rd196, %r1847;
+	add.s64 	%rd197, %rd164, %rd196;
+	ld.shared.v4.u32 	{%r1848, %r1849, %r1850, %r1851}, [%rd197];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r921,%r986,%r927,%r992}, {%r1848,%r1849}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r933,%r998,%r939,%r1004}, {%r1850,%r1851}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1020, [%rd157+32];
-	ld.shared.u32 	%r1021, [%rd157+36];
+	ld.shared.u32 	%r1020, [%rd165+32];
+	ld.shared.u32 	%r1021, [%rd165+36];
 	// begin inline asm
 	shf.r.wrap.b32 %r1019, %r1020, %r1021, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r1024, [%rd157+36];
-	ld.shared.u32 	%r1025, [%rd157+40];
+	ld.shared.u32 	%r1024, [%rd165+36];
+	ld.shared.u32 	%r1025, [%rd165+40];
 	// begin inline asm
 	shf.r.wrap.b32 %r1023, %r1024, %r1025, %r1610;
 	// end inline asm
@@ -1369,13 +1378,13 @@ $L__BB0_55:
 	shf.r.wrap.b32 %r1031, %r1023, %r1023, %r1667;
 	// end inline asm
 	and.b32  	%r1853, %r1031, 50529027;
-	ld.shared.u32 	%r1036, [%rd157];
-	ld.shared.u32 	%r1037, [%rd157+4];
+	ld.shared.u32 	%r1036, [%rd165];
+	ld.shared.u32 	%r1037, [%rd165+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r1035, %r1036, %r1037, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r1040, [%rd157+4];
-	ld.shared.u32 	%r1041, [%rd157+8];
+	ld.shared.u32 	%r1040, [%rd165+4];
+	ld.shared.u32 	%r1041, [%rd165+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r1039, %r1040, %r1041, %r1610;
 	// end inline asm
@@ -1391,12 +1400,12 @@ $L__BB0_55:
 	or.b32  	%r1857, %r1855, %r1853;
 	or.b32  	%r1858, %r1756, 102;
 	add.s32 	%r1859, %r1858, %r1744;
-	cvt.u64.u32 	%rd190, %r1859;
-	add.s64 	%rd191, %rd156, %rd190;
-	ld.shared.u8 	%rs49, [%rd191];
+	cvt.u64.u32 	%rd198, %r1859;
+	add.s64 	%rd199, %rd164, %rd198;
+	ld.shared.u8 	%rs49, [%rd199];
 	and.b16  	%rs50, %rs49, 15;
-	ld.shared.u8 	%rs51, [%rd177];
-	ld.shared.u16 	%r1055, [%rd163];
+	ld.shared.u8 	%rs51, [%rd185];
+	ld.shared.u16 	%r1055, [%rd171];
 	shl.b16 	%rs52, %rs51, 2;
 	and.b16  	%rs53, %rs52, 48;
 	or.b16  	%rs54, %rs53, %rs50;
@@ -1439,13 +1448,13 @@ $L__BB0_55:
 	// begin inline asm
 	mul.rn.f16x2 %r1081, %r1078, %r1057;
 	// end inline asm
-	ld.shared.u32 	%r1085, [%rd165+32];
-	ld.shared.u32 	%r1086, [%rd165+36];
+	ld.shared.u32 	%r1085, [%rd173+32];
+	ld.shared.u32 	%r1086, [%rd173+36];
 	// begin inline asm
 	shf.r.wrap.b32 %r1084, %r1085, %r1086, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r1089, [%rd165+36];
-	ld.shared.u32 	%r1090, [%rd165+40];
+	ld.shared.u32 	%r1089, [%rd173+36];
+	ld.shared.u32 	%r1090, [%rd173+40];
 	// begin inline asm
 	shf.r.wrap.b32 %r1088, %r1089, %r1090, %r1675;
 	// end inline asm
@@ -1457,13 +1466,13 @@ $L__BB0_55:
 	shf.r.wrap.b32 %r1096, %r1088, %r1088, %r1667;
 	// end inline asm
 	and.b32  	%r1862, %r1096, 50529027;
-	ld.shared.u32 	%r1101, [%rd165];
-	ld.shared.u32 	%r1102, [%rd165+4];
+	ld.shared.u32 	%r1101, [%rd173];
+	ld.shared.u32 	%r1102, [%rd173+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r1100, %r1101, %r1102, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r1105, [%rd165+4];
-	ld.shared.u32 	%r1106, [%rd165+8];
+	ld.shared.u32 	%r1105, [%rd173+4];
+	ld.shared.u32 	%r1106, [%rd173+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r1104, %r1105, %r1106, %r1675;
 	// end inline asm
@@ -1478,12 +1487,12 @@ $L__BB0_55:
 	or.b32  	%r1865, %r1863, %r1861;
 	or.b32  	%r1866, %r1864, %r1862;
 	add.s32 	%r1867, %r1858, %r1773;
-	cvt.u64.u32 	%rd192, %r1867;
-	add.s64 	%rd193, %rd156, %rd192;
-	ld.shared.u8 	%rs55, [%rd193];
+	cvt.u64.u32 	%rd200, %r1867;
+	add.s64 	%rd201, %rd164, %rd200;
+	ld.shared.u8 	%rs55, [%rd201];
 	and.b16  	%rs56, %rs55, 15;
-	ld.shared.u8 	%rs57, [%rd181];
-	ld.shared.u16 	%r1120, [%rd171];
+	ld.shared.u8 	%rs57, [%rd189];
+	ld.shared.u16 	%r1120, [%rd179];
 	shl.b16 	%rs58, %rs57, 2;
 	and.b16  	%rs59, %rs58, 48;
 	or.b16  	%rs60, %rs59, %rs56;
@@ -1527,22 +1536,22 @@ $L__BB0_55:
 	mul.rn.f16x2 %r1146, %r1143, %r1122;
 	// end inline asm
 	add.s32 	%r1869, %r1800, 192;
-	cvt.u64.u32 	%rd194, %r1869;
-	add.s64 	%rd195, %rd156, %rd194;
-	ld.shared.v4.u32 	{%r1870, %r1871, %r1872, %r1873}, [%rd195];
+	cvt.u64.u32 	%rd202, %r1869;
+	add.s64 	%rd203, %rd164, %rd202;
+	ld.shared.v4.u32 	{%r1870, %r1871, %r1872, %r1873}, [%rd203];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1063,%r1128,%r1069,%r1134}, {%r1870,%r1871}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1075,%r1140,%r1081,%r1146}, {%r1872,%r1873}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1162, [%rd157+64];
-	ld.shared.u32 	%r1163, [%rd157+68];
+	ld.shared.u32 	%r1162, [%rd165+64];
+	ld.shared.u32 	%r1163, [%rd165+68];
 	// begin inline asm
 	shf.r.wrap.b32 %r1161, %r1162, %r1163, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r1166, [%rd157+68];
-	ld.shared.u32 	%r1167, [%rd157+72];
+	ld.shared.u32 	%r1166, [%rd165+68];
+	ld.shared.u32 	%r1167, [%rd165+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r1165, %r1166, %r1167, %r1610;
 	// end inline asm
@@ -1554,13 +1563,13 @@ $L__BB0_55:
 	shf.r.wrap.b32 %r1173, %r1165, %r1165, %r1241;
 	// end inline asm
 	and.b32  	%r1875, %r1173, 50529027;
-	ld.shared.u32 	%r1178, [%rd157];
-	ld.shared.u32 	%r1179, [%rd157+4];
+	ld.shared.u32 	%r1178, [%rd165];
+	ld.shared.u32 	%r1179, [%rd165+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r1177, %r1178, %r1179, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r1182, [%rd157+4];
-	ld.shared.u32 	%r1183, [%rd157+8];
+	ld.shared.u32 	%r1182, [%rd165+4];
+	ld.shared.u32 	%r1183, [%rd165+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r1181, %r1182, %r1183, %r1610;
 	// end inline asm
@@ -1574,11 +1583,11 @@ $L__BB0_55:
 	and.b32  	%r1877, %r1189, 67372036;
 	or.b32  	%r1878, %r1876, %r1874;
 	or.b32  	%r1879, %r1877, %r1875;
-	ld.shared.u8 	%rs61, [%rd159];
+	ld.shared.u8 	%rs61, [%rd167];
 	shr.u16 	%rs62, %rs61, 4;
-	ld.shared.u8 	%rs63, [%rd161];
+	ld.shared.u8 	%rs63, [%rd169];
 	and.b16  	%rs64, %rs63, 48;
-	ld.shared.u16 	%r1197, [%rd163];
+	ld.shared.u16 	%r1197, [%rd171];
 	or.b16  	%rs65, %rs64, %rs62;
 	cvt.u32.u16 	%r1880, %rs65;
 	prmt.b32 	%r1194, %r1880, %r1764, %r1763;
@@ -1619,13 +1628,13 @@ $L__BB0_55:
 	// begin inline asm
 	mul.rn.f16x2 %r1223, %r1220, %r1199;
 	// end inline asm
-	ld.shared.u32 	%r1227, [%rd165+64];
-	ld.shared.u32 	%r1228, [%rd165+68];
+	ld.shared.u32 	%r1227, [%rd173+64];
+	ld.shared.u32 	%r1228, [%rd173+68];
 	// begin inline asm
 	shf.r.wrap.b32 %r1226, %r1227, %r1228, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r1231, [%rd165+68];
-	ld.shared.u32 	%r1232, [%rd165+72];
+	ld.shared.u32 	%r1231, [%rd173+68];
+	ld.shared.u32 	%r1232, [%rd173+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r1230, %r1231, %r1232, %r1675;
 	// end inline asm
@@ -1637,13 +1646,13 @@ $L__BB0_55:
 	shf.r.wrap.b32 %r1238, %r1230, %r1230, %r1241;
 	// end inline asm
 	and.b32  	%r1882, %r1238, 50529027;
-	ld.shared.u32 	%r1243, [%rd165];
-	ld.shared.u32 	%r1244, [%rd165+4];
+	ld.shared.u32 	%r1243, [%rd173];
+	ld.shared.u32 	%r1244, [%rd173+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r1242, %r1243, %r1244, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r1247, [%rd165+4];
-	ld.shared.u32 	%r1248, [%rd165+8];
+	ld.shared.u32 	%r1247, [%rd173+4];
+	ld.shared.u32 	%r1248, [%rd173+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r1246, %r1247, %r1248, %r1675;
 	// end inline asm
@@ -1657,11 +1666,11 @@ $L__BB0_55:
 	and.b32  	%r1884, %r1254, 67372036;
 	or.b32  	%r1885, %r1883, %r1881;
 	or.b32  	%r1886, %r1884, %r1882;
-	ld.shared.u8 	%rs66, [%rd167];
+	ld.shared.u8 	%rs66, [%rd175];
 	shr.u16 	%rs67, %rs66, 4;
-	ld.shared.u8 	%rs68, [%rd169];
+	ld.shared.u8 	%rs68, [%rd177];
 	and.b16  	%rs69, %rs68, 48;
-	ld.shared.u16 	%r1262, [%rd171];
+	ld.shared.u16 	%r1262, [%rd179];
 	or.b16  	%rs70, %rs69, %rs67;
 	cvt.u32.u16 	%r1887, %rs70;
 	prmt.b32 	%r1259, %r1887, %r1764, %r1763;
@@ -1703,23 +1712,23 @@ $L__BB0_55:
 	mul.rn.f16x2 %r1288, %r1285, %r1264;
 	// end inline asm
 	add.s32 	%r1888, %r1800, 256;
-	cvt.u64.u32 	%rd196, %r1888;
-	add.s64 	%rd197, %rd156, %rd196;
-	ld.shared.v2.u32 	{%r1889, %r1890}, [%rd197];
-	ld.shared.v2.u32 	{%r1891, %r1892}, [%rd197+8];
+	cvt.u64.u32 	%rd204, %r1888;
+	add.s64 	%rd205, %rd164, %rd204;
+	ld.shared.v2.u32 	{%r1889, %r1890}, [%rd205];
+	ld.shared.v2.u32 	{%r1891, %r1892}, [%rd205+8];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1205,%r1270,%r1211,%r1276}, {%r1889,%r1890}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1217,%r1282,%r1223,%r1288}, {%r1891,%r1892}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1304, [%rd157+64];
-	ld.shared.u32 	%r1305, [%rd157+68];
+	ld.shared.u32 	%r1304, [%rd165+64];
+	ld.shared.u32 	%r1305, [%rd165+68];
 	// begin inline asm
 	shf.r.wrap.b32 %r1303, %r1304, %r1305, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r1308, [%rd157+68];
-	ld.shared.u32 	%r1309, [%rd157+72];
+	ld.shared.u32 	%r1308, [%rd165+68];
+	ld.shared.u32 	%r1309, [%rd165+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r1307, %r1308, %r1309, %r1610;
 	// end inline asm
@@ -1731,13 +1740,13 @@ $L__BB0_55:
 	shf.r.wrap.b32 %r1315, %r1307, %r1307, %r1383;
 	// end inline asm
 	and.b32  	%r1894, %r1315, 50529027;
-	ld.shared.u32 	%r1320, [%rd157];
-	ld.shared.u32 	%r1321, [%rd157+4];
+	ld.shared.u32 	%r1320, [%rd165];
+	ld.shared.u32 	%r1321, [%rd165+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r1319, %r1320, %r1321, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r1324, [%rd157+4];
-	ld.shared.u32 	%r1325, [%rd157+8];
+	ld.shared.u32 	%r1324, [%rd165+4];
+	ld.shared.u32 	%r1325, [%rd165+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r1323, %r1324, %r1325, %r1610;
 	// end inline asm
@@ -1751,11 +1760,11 @@ $L__BB0_55:
 	and.b32  	%r1896, %r1331, 67372036;
 	or.b32  	%r1897, %r1895, %r1893;
 	or.b32  	%r1898, %r1896, %r1894;
-	ld.shared.u8 	%rs71, [%rd175];
+	ld.shared.u8 	%rs71, [%rd183];
 	shr.u16 	%rs72, %rs71, 4;
-	ld.shared.u8 	%rs73, [%rd177];
+	ld.shared.u8 	%rs73, [%rd185];
 	and.b16  	%rs74, %rs73, 48;
-	ld.shared.u16 	%r1339, [%rd163];
+	ld.shared.u16 	%r1339, [%rd171];
 	or.b16  	%rs75, %rs74, %rs72;
 	cvt.u32.u16 	%r1899, %rs75;
 	prmt.b32 	%r1336, %r1899, %r1764, %r1763;
@@ -1796,13 +1805,13 @@ $L__BB0_55:
 	// begin inline asm
 	mul.rn.f16x2 %r1365, %r1362, %r1341;
 	// end inline asm
-	ld.shared.u32 	%r1369, [%rd165+64];
-	ld.shared.u32 	%r1370, [%rd165+68];
+	ld.shared.u32 	%r1369, [%rd173+64];
+	ld.shared.u32 	%r1370, [%rd173+68];
 	// begin inline asm
 	shf.r.wrap.b32 %r1368, %r1369, %r1370, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r1373, [%rd165+68];
-	ld.shared.u32 	%r1374, [%rd165+72];
+	ld.shared.u32 	%r1373, [%rd173+68];
+	ld.shared.u32 	%r1374, [%rd173+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r1372, %r1373, %r1374, %r1675;
 	// end inline asm
@@ -1814,13 +1823,13 @@ $L__BB0_55:
 	shf.r.wrap.b32 %r1380, %r1372, %r1372, %r1383;
 	// end inline asm
 	and.b32  	%r1901, %r1380, 50529027;
-	ld.shared.u32 	%r1385, [%rd165];
-	ld.shared.u32 	%r1386, [%rd165+4];
+	ld.shared.u32 	%r1385, [%rd173];
+	ld.shared.u32 	%r1386, [%rd173+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r1384, %r1385, %r1386, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r1389, [%rd165+4];
-	ld.shared.u32 	%r1390, [%rd165+8];
+	ld.shared.u32 	%r1389, [%rd173+4];
+	ld.shared.u32 	%r1390, [%rd173+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r1388, %r1389, %r1390, %r1675;
 	// end inline asm
@@ -1834,11 +1843,11 @@ $L__BB0_55:
 	and.b32  	%r1903, %r1396, 67372036;
 	or.b32  	%r1904, %r1902, %r1900;
 	or.b32  	%r1905, %r1903, %r1901;
-	ld.shared.u8 	%rs76, [%rd179];
+	ld.shared.u8 	%rs76, [%rd187];
 	shr.u16 	%rs77, %rs76, 4;
-	ld.shared.u8 	%rs78, [%rd181];
+	ld.shared.u8 	%rs78, [%rd189];
 	and.b16  	%rs79, %rs78, 48;
-	ld.shared.u16 	%r1404, [%rd171];
+	ld.shared.u16 	%r1404, [%rd179];
 	or.b16  	%rs80, %rs79, %rs77;
 	cvt.u32.u16 	%r1906, %rs80;
 	prmt.b32 	%r1401, %r1906, %r1764, %r1763;
@@ -1880,22 +1889,22 @@ $L__BB0_55:
 	mul.rn.f16x2 %r1430, %r1427, %r1406;
 	// end inline asm
 	add.s32 	%r1907, %r1800, 320;
-	cvt.u64.u32 	%rd198, %r1907;
-	add.s64 	%rd199, %rd156, %rd198;
-	ld.shared.v4.u32 	{%r1908, %r1909, %r1910, %r1911}, [%rd199];
+	cvt.u64.u32 	%rd206, %r1907;
+	add.s64 	%rd207, %rd164, %rd206;
+	ld.shared.v4.u32 	{%r1908, %r1909, %r1910, %r1911}, [%rd207];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1347,%r1412,%r1353,%r1418}, {%r1908,%r1909}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1359,%r1424,%r1365,%r1430}, {%r1910,%r1911}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1446, [%rd157+64];
-	ld.shared.u32 	%r1447, [%rd157+68];
+	ld.shared.u32 	%r1446, [%rd165+64];
+	ld.shared.u32 	%r1447, [%rd165+68];
 	// begin inline asm
 	shf.r.wrap.b32 %r1445, %r1446, %r1447, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r1450, [%rd157+68];
-	ld.shared.u32 	%r1451, [%rd157+72];
+	ld.shared.u32 	%r1450, [%rd165+68];
+	ld.shared.u32 	%r1451, [%rd165+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r1449, %r1450, %r1451, %r1610;
 	// end inline asm
@@ -1907,13 +1916,13 @@ $L__BB0_55:
 	shf.r.wrap.b32 %r1457, %r1449, %r1449, %r1541;
 	// end inline asm
 	and.b32  	%r1913, %r1457, 50529027;
-	ld.shared.u32 	%r1462, [%rd157];
-	ld.shared.u32 	%r1463, [%rd157+4];
+	ld.shared.u32 	%r1462, [%rd165];
+	ld.shared.u32 	%r1463, [%rd165+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r1461, %r1462, %r1463, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r1466, [%rd157+4];
-	ld.shared.u32 	%r1467, [%rd157+8];
+	ld.shared.u32 	%r1466, [%rd165+4];
+	ld.shared.u32 	%r1467, [%rd165+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r1465, %r1466, %r1467, %r1610;
 	// end inline asm
@@ -1927,10 +1936,10 @@ $L__BB0_55:
 	and.b32  	%r1915, %r1473, 67372036;
 	or.b32  	%r1916, %r1914, %r1912;
 	or.b32  	%r1917, %r1915, %r1913;
-	ld.shared.u8 	%rs81, [%rd185];
+	ld.shared.u8 	%rs81, [%rd193];
 	shr.u16 	%rs82, %rs81, 4;
-	ld.shared.u8 	%rs83, [%rd161];
-	ld.shared.u16 	%r1481, [%rd163];
+	ld.shared.u8 	%rs83, [%rd169];
+	ld.shared.u16 	%r1481, [%rd171];
 	shr.u16 	%rs84, %rs83, 2;
 	and.b16  	%rs85, %rs84, 48;
 	or.b16  	%rs86, %rs85, %rs82;
@@ -1973,13 +1982,13 @@ $L__BB0_55:
 	// begin inline asm
 	mul.rn.f16x2 %r1507, %r1504, %r1483;
 	// end inline asm
-	ld.shared.u32 	%r1511, [%rd165+64];
-	ld.shared.u32 	%r1512, [%rd165+68];
+	ld.shared.u32 	%r1511, [%rd173+64];
+	ld.shared.u32 	%r1512, [%rd173+68];
 	// begin inline asm
 	shf.r.wrap.b32 %r1510, %r1511, %r1512, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r1515, [%rd165+68];
-	ld.shared.u32 	%r1516, [%rd165+72];
+	ld.shared.u32 	%r1515, [%rd173+68];
+	ld.shared.u32 	%r1516, [%rd173+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r1514, %r1515, %r1516, %r1675;
 	// end inline asm
@@ -1991,13 +2000,13 @@ $L__BB0_55:
 	shf.r.wrap.b32 %r1522, %r1514, %r1514, %r1541;
 	// end inline asm
 	and.b32  	%r1920, %r1522, 50529027;
-	ld.shared.u32 	%r1527, [%rd165];
-	ld.shared.u32 	%r1528, [%rd165+4];
+	ld.shared.u32 	%r1527, [%rd173];
+	ld.shared.u32 	%r1528, [%rd173+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r1526, %r1527, %r1528, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r1531, [%rd165+4];
-	ld.shared.u32 	%r1532, [%rd165+8];
+	ld.shared.u32 	%r1531, [%rd173+4];
+	ld.shared.u32 	%r1532, [%rd173+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r1530, %r1531, %r1532, %r1675;
 	// end inline asm
@@ -2011,10 +2020,10 @@ $L__BB0_55:
 	and.b32  	%r1922, %r1538, 67372036;
 	or.b32  	%r1923, %r1921, %r1919;
 	or.b32  	%r1924, %r1922, %r1920;
-	ld.shared.u8 	%rs87, [%rd187];
+	ld.shared.u8 	%rs87, [%rd195];
 	shr.u16 	%rs88, %rs87, 4;
-	ld.shared.u8 	%rs89, [%rd169];
-	ld.shared.u16 	%r1546, [%rd171];
+	ld.shared.u8 	%rs89, [%rd177];
+	ld.shared.u16 	%r1546, [%rd179];
 	shr.u16 	%rs90, %rs89, 2;
 	and.b16  	%rs91, %rs90, 48;
 	or.b16  	%rs92, %rs91, %rs88;
@@ -2058,22 +2067,22 @@ $L__BB0_55:
 	mul.rn.f16x2 %r1572, %r1569, %r1548;
 	// end inline asm
 	add.s32 	%r1926, %r1800, 384;
-	cvt.u64.u32 	%rd200, %r1926;
-	add.s64 	%rd201, %rd156, %rd200;
-	ld.shared.v4.u32 	{%r1927, %r1928, %r1929, %r1930}, [%rd201];
+	cvt.u64.u32 	%rd208, %r1926;
+	add.s64 	%rd209, %rd164, %rd208;
+	ld.shared.v4.u32 	{%r1927, %r1928, %r1929, %r1930}, [%rd209];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1489,%r1554,%r1495,%r1560}, {%r1927,%r1928}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1501,%r1566,%r1507,%r1572}, {%r1929,%r1930}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1588, [%rd157+64];
-	ld.shared.u32 	%r1589, [%rd157+68];
+	ld.shared.u32 	%r1588, [%rd165+64];
+	ld.shared.u32 	%r1589, [%rd165+68];
 	// begin inline asm
 	shf.r.wrap.b32 %r1587, %r1588, %r1589, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r1592, [%rd157+68];
-	ld.shared.u32 	%r1593, [%rd157+72];
+	ld.shared.u32 	%r1592, [%rd165+68];
+	ld.shared.u32 	%r1593, [%rd165+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r1591, %r1592, %r1593, %r1610;
 	// end inline asm
@@ -2085,13 +2094,13 @@ $L__BB0_55:
 	shf.r.wrap.b32 %r1599, %r1591, %r1591, %r1667;
 	// end inline asm
 	and.b32  	%r1932, %r1599, 50529027;
-	ld.shared.u32 	%r1604, [%rd157];
-	ld.shared.u32 	%r1605, [%rd157+4];
+	ld.shared.u32 	%r1604, [%rd165];
+	ld.shared.u32 	%r1605, [%rd165+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r1603, %r1604, %r1605, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r1608, [%rd157+4];
-	ld.shared.u32 	%r1609, [%rd157+8];
+	ld.shared.u32 	%r1608, [%rd165+4];
+	ld.shared.u32 	%r1609, [%rd165+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r1607, %r1608, %r1609, %r1610;
 	// end inline asm
@@ -2105,10 +2114,10 @@ $L__BB0_55:
 	and.b32  	%r1934, %r1615, 67372036;
 	or.b32  	%r1935, %r1933, %r1931;
 	or.b32  	%r1936, %r1934, %r1932;
-	ld.shared.u8 	%rs93, [%rd191];
+	ld.shared.u8 	%rs93, [%rd199];
 	shr.u16 	%rs94, %rs93, 4;
-	ld.shared.u8 	%rs95, [%rd177];
-	ld.shared.u16 	%r1623, [%rd163];
+	ld.shared.u8 	%rs95, [%rd185];
+	ld.shared.u16 	%r1623, [%rd171];
 	shr.u16 	%rs96, %rs95, 2;
 	and.b16  	%rs97, %rs96, 48;
 	or.b16  	%rs98, %rs97, %rs94;
@@ -2151,13 +2160,13 @@ $L__BB0_55:
 	// begin inline asm
 	mul.rn.f16x2 %r1649, %r1646, %r1625;
 	// end inline asm
-	ld.shared.u32 	%r1653, [%rd165+64];
-	ld.shared.u32 	%r1654, [%rd165+68];
+	ld.shared.u32 	%r1653, [%rd173+64];
+	ld.shared.u32 	%r1654, [%rd173+68];
 	// begin inline asm
 	shf.r.wrap.b32 %r1652, %r1653, %r1654, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r1657, [%rd165+68];
-	ld.shared.u32 	%r1658, [%rd165+72];
+	ld.shared.u32 	%r1657, [%rd173+68];
+	ld.shared.u32 	%r1658, [%rd173+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r1656, %r1657, %r1658, %r1675;
 	// end inline asm
@@ -2169,13 +2178,13 @@ $L__BB0_55:
 	shf.r.wrap.b32 %r1664, %r1656, %r1656, %r1667;
 	// end inline asm
 	and.b32  	%r1939, %r1664, 50529027;
-	ld.shared.u32 	%r1669, [%rd165];
-	ld.shared.u32 	%r1670, [%rd165+4];
+	ld.shared.u32 	%r1669, [%rd173];
+	ld.shared.u32 	%r1670, [%rd173+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r1668, %r1669, %r1670, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r1673, [%rd165+4];
-	ld.shared.u32 	%r1674, [%rd165+8];
+	ld.shared.u32 	%r1673, [%rd173+4];
+	ld.shared.u32 	%r1674, [%rd173+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r1672, %r1673, %r1674, %r1675;
 	// end inline asm
@@ -2189,10 +2198,10 @@ $L__BB0_55:
 	and.b32  	%r1941, %r1680, 67372036;
 	or.b32  	%r1942, %r1940, %r1938;
 	or.b32  	%r1943, %r1941, %r1939;
-	ld.shared.u8 	%rs99, [%rd193];
+	ld.shared.u8 	%rs99, [%rd201];
 	shr.u16 	%rs100, %rs99, 4;
-	ld.shared.u8 	%rs101, [%rd181];
-	ld.shared.u16 	%r1688, [%rd171];
+	ld.shared.u8 	%rs101, [%rd189];
+	ld.shared.u16 	%r1688, [%rd179];
 	shr.u16 	%rs102, %rs101, 2;
 	and.b16  	%rs103, %rs102, 48;
 	or.b16  	%rs104, %rs103, %rs100;
@@ -2236,9 +2245,9 @@ $L__BB0_55:
 	mul.rn.f16x2 %r1714, %r1711, %r1690;
 	// end inline asm
 	add.s32 	%r1945, %r1800, 448;
-	cvt.u64.u32 	%rd202, %r1945;
-	add.s64 	%rd203, %rd156, %rd202;
-	ld.shared.v4.u32 	{%r1946, %r1947, %r1948, %r1949}, [%rd203];
+	cvt.u64.u32 	%rd210, %r1945;
+	add.s64 	%rd211, %rd164, %rd210;
+	ld.shared.v4.u32 	{%r1946, %r1947, %r1948, %r1949}, [%rd211];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1631,%r1696,%r1637,%r1702}, {%r1946,%r1947}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -2251,37 +2260,37 @@ $L__BB0_57:
 	bar.sync 	0;
 	shr.u32 	%r1952, %r2209, 4;
 	and.b32  	%r1953, %r1952, 268435454;
-	add.s32 	%r1954, %r2238, %r1953;
+	add.s32 	%r1954, %r2239, %r1953;
 	setp.gt.s32 	%p58, %r35, %r1954;
 	and.pred  	%p59, %p58, %p18;
 	@%p59 bra 	$L__BB0_58;
 	bra.uni 	$L__BB0_72;
 
 $L__BB0_58:
-	shr.u32 	%r2240, %r4, 5;
+	shr.u32 	%r2241, %r4, 5;
 
 $L__BB0_59:
 	.pragma "nounroll";
-	setp.lt.u32 	%p60, %r2240, 8;
-	selp.b64 	%rd204, %rd21, %rd280, %p60;
-	shl.b32 	%r1960, %r2240, 2;
+	setp.lt.u32 	%p60, %r2241, 8;
+	selp.b64 	%rd212, %rd21, %rd292, %p60;
+	shl.b32 	%r1960, %r2241, 2;
 	and.b32  	%r1961, %r1960, 28;
 	// begin inline asm
-	mov.b64 {%r1956,%r1957}, %rd204;
+	mov.b64 {%r1956,%r1957}, %rd212;
 	// end inline asm
 	mov.u32 	%r1962, 31;
 	mov.u32 	%r1963, -1;
 	shfl.sync.idx.b32 	%r1959|%p61, %r1957, %r1961, %r1962, %r1963;
 	shfl.sync.idx.b32 	%r1958|%p62, %r1956, %r1961, %r1962, %r1963;
 	// begin inline asm
-	mov.b64 %rd205, {%r1958,%r1959};
+	mov.b64 %rd213, {%r1958,%r1959};
 	// end inline asm
 	and.b32  	%r1967, %r36, 2147483520;
 	or.b32  	%r1968, %r1967, 32;
-	mad.lo.s32 	%r1969, %r2240, %r1968, %r2239;
-	cvt.u32.u64 	%r1970, %rd205;
+	mad.lo.s32 	%r1969, %r2241, %r1968, %r2240;
+	cvt.u32.u64 	%r1970, %rd213;
 	shl.b32 	%r1971, %r5, 1;
-	add.s32 	%r1972, %r2238, %r1971;
+	add.s32 	%r1972, %r2239, %r1971;
 	mul.lo.s32 	%r1973, %r1972, 110;
 	add.s32 	%r1974, %r1973, %r1970;
 	and.b32  	%r1975, %r1974, 31;
@@ -2293,7 +2302,7 @@ $L__BB0_59:
 	min.s32 	%r105, %r104, %r1979;
 	sub.s32 	%r1980, %r1973, %r1975;
 	cvt.s64.s32 	%rd35, %r1980;
-	cvt.u32.u64 	%r1981, %rd156;
+	cvt.u32.u64 	%r1981, %rd164;
 	add.s32 	%r106, %r1969, %r1981;
 	shl.b32 	%r1983, %r4, 4;
 	and.b32  	%r1984, %r1983, 496;
@@ -2301,13 +2310,13 @@ $L__BB0_59:
 	setp.gt.s32 	%p63, %r1985, %r105;
 	@%p63 bra 	$L__BB0_61;
 
-	cvt.u64.u32 	%rd208, %r1984;
-	add.s64 	%rd209, %rd208, %rd35;
+	cvt.u64.u32 	%rd218, %r1984;
+	add.s64 	%rd219, %rd218, %rd35;
 	add.s32 	%r1986, %r106, %r1984;
-	cvta.to.global.u64 	%rd210, %rd205;
-	add.s64 	%rd207, %rd210, %rd209;
+	cvta.to.global.u64 	%rd220, %rd213;
+	add.s64 	%rd216, %rd220, %rd219;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1986], [%rd207], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1986], [%rd216], 16, %rd215;
 	// end inline asm
 
 $L__BB0_61:
@@ -2316,13 +2325,13 @@ $L__BB0_61:
 	@%p64 bra 	$L__BB0_63;
 
 	or.b32  	%r1998, %r1984, 512;
-	cvt.u64.u32 	%rd212, %r1998;
-	add.s64 	%rd213, %rd212, %rd35;
+	cvt.u64.u32 	%rd224, %r1998;
+	add.s64 	%rd225, %rd224, %rd35;
 	add.s32 	%r1994, %r106, %r1998;
-	cvta.to.global.u64 	%rd214, %rd205;
-	add.s64 	%rd211, %rd214, %rd213;
+	cvta.to.global.u64 	%rd226, %rd213;
+	add.s64 	%rd222, %rd226, %rd225;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1994], [%rd211], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1994], [%rd222], 16, %rd215;
 	// end inline asm
 
 $L__BB0_63:
@@ -2331,22 +2340,23 @@ $L__BB0_63:
 	setp.ge.s32 	%p65, %r2003, %r104;
 	@%p65 bra 	$L__BB0_71;
 
-	shl.b32 	%r2219, %r5, 1;
-	add.s32 	%r2218, %r2238, %r2219;
-	sub.s32 	%r2217, %r35, %r2218;
+	shl.b32 	%r2220, %r5, 1;
+	add.s32 	%r2219, %r2239, %r2220;
+	sub.s32 	%r2218, %r98, %r2219;
+	sub.s32 	%r2217, %r35, %r2219;
 	min.s32 	%r2216, %r2217, %r5;
-	cvt.u32.u64 	%r2215, %rd205;
+	cvt.u32.u64 	%r2215, %rd213;
 	mov.u32 	%r2007, -111;
 	sub.s32 	%r2008, %r2007, %r1984;
 	not.b32 	%r2013, %r35;
-	add.s32 	%r2014, %r2218, %r2013;
+	add.s32 	%r2014, %r2219, %r2013;
 	not.b32 	%r2015, %r5;
 	max.s32 	%r2016, %r2014, %r2015;
 	mad.lo.s32 	%r2017, %r2016, -110, %r2008;
-	mad.lo.s32 	%r2019, %r2218, 110, %r2215;
+	mad.lo.s32 	%r2019, %r2219, 110, %r2215;
 	and.b32  	%r2020, %r2019, 31;
 	add.s32 	%r2021, %r2017, %r2020;
-	mad.lo.s32 	%r2023, %r1978, 110, %r2020;
+	mad.lo.s32 	%r2023, %r2218, 110, %r2020;
 	mad.lo.s32 	%r2026, %r2216, 110, %r2020;
 	min.s32 	%r2027, %r2026, %r2023;
 	and.b32  	%r2028, %r2027, -16;
@@ -2355,35 +2365,35 @@ $L__BB0_63:
 	add.s32 	%r2030, %r2029, 1;
 	and.b32  	%r2031, %r2030, 3;
 	setp.eq.s32 	%p66, %r2031, 0;
-	add.s32 	%r2241, %r2028, %r1984;
+	add.s32 	%r2242, %r2028, %r1984;
 	@%p66 bra 	$L__BB0_68;
 
 	add.s32 	%r2051, %r2028, %r1984;
-	cvt.s64.s32 	%rd216, %r2051;
-	add.s64 	%rd217, %rd216, %rd35;
+	cvt.s64.s32 	%rd228, %r2051;
+	add.s64 	%rd229, %rd228, %rd35;
 	sub.s32 	%r2052, %r2027, %r2051;
 	max.s32 	%r2033, %r2052, 0;
 	add.s32 	%r2032, %r106, %r2051;
-	cvta.to.global.u64 	%rd218, %rd205;
-	add.s64 	%rd215, %rd218, %rd217;
+	cvta.to.global.u64 	%rd230, %rd213;
+	add.s64 	%rd227, %rd230, %rd229;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2032], [%rd215], 16, %r2033;
+	cp.async.cg.shared.global [%r2032], [%rd227], 16, %r2033;
 	// end inline asm
 	setp.eq.s32 	%p67, %r2031, 1;
-	add.s32 	%r2241, %r2051, 512;
+	add.s32 	%r2242, %r2051, 512;
 	@%p67 bra 	$L__BB0_68;
 
 	add.s32 	%r2085, %r2051, 512;
-	cvt.s64.s32 	%rd220, %r2085;
-	add.s64 	%rd221, %rd220, %rd35;
+	cvt.s64.s32 	%rd232, %r2085;
+	add.s64 	%rd233, %rd232, %rd35;
 	sub.s32 	%r2086, %r2027, %r2085;
 	max.s32 	%r2066, %r2086, 0;
 	add.s32 	%r2065, %r106, %r2085;
-	add.s64 	%rd219, %rd218, %rd221;
+	add.s64 	%rd231, %rd230, %rd233;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2065], [%rd219], 16, %r2066;
+	cp.async.cg.shared.global [%r2065], [%rd231], 16, %r2066;
 	// end inline asm
-	add.s32 	%r2241, %r2051, 1024;
+	add.s32 	%r2242, %r2051, 1024;
 	mov.u32 	%r2087, -111;
 	sub.s32 	%r2088, %r2087, %r1984;
 	mad.lo.s32 	%r2093, %r2016, -110, %r2088;
@@ -2396,75 +2406,75 @@ $L__BB0_63:
 	@%p68 bra 	$L__BB0_68;
 
 	add.s32 	%r2119, %r2051, 1024;
-	cvt.s64.s32 	%rd224, %r2119;
-	add.s64 	%rd225, %rd224, %rd35;
+	cvt.s64.s32 	%rd236, %r2119;
+	add.s64 	%rd237, %rd236, %rd35;
 	sub.s32 	%r2120, %r105, %r2119;
 	max.s32 	%r2100, %r2120, 0;
 	add.s32 	%r2099, %r106, %r2119;
-	add.s64 	%rd223, %rd218, %rd225;
+	add.s64 	%rd235, %rd230, %rd237;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2099], [%rd223], 16, %r2100;
+	cp.async.cg.shared.global [%r2099], [%rd235], 16, %r2100;
 	// end inline asm
-	add.s32 	%r2241, %r2003, 1536;
+	add.s32 	%r2242, %r2003, 1536;
 
 $L__BB0_68:
 	setp.lt.u32 	%p69, %r107, 1536;
 	@%p69 bra 	$L__BB0_71;
 
-	cvta.to.global.u64 	%rd36, %rd205;
+	cvta.to.global.u64 	%rd36, %rd213;
 
 $L__BB0_70:
-	cvt.s64.s32 	%rd231, %r2241;
-	add.s64 	%rd232, %rd231, %rd35;
-	sub.s32 	%r2131, %r105, %r2241;
+	cvt.s64.s32 	%rd243, %r2242;
+	add.s64 	%rd244, %rd243, %rd35;
+	sub.s32 	%r2131, %r105, %r2242;
 	max.s32 	%r2124, %r2131, 0;
-	add.s64 	%rd227, %rd36, %rd232;
-	add.s32 	%r2123, %r106, %r2241;
+	add.s64 	%rd239, %rd36, %rd244;
+	add.s32 	%r2123, %r106, %r2242;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2123], [%rd227], 16, %r2124;
+	cp.async.cg.shared.global [%r2123], [%rd239], 16, %r2124;
 	// end inline asm
-	add.s32 	%r2132, %r2241, 512;
-	cvt.s64.s32 	%rd233, %r2132;
-	add.s64 	%rd234, %rd233, %rd35;
+	add.s32 	%r2132, %r2242, 512;
+	cvt.s64.s32 	%rd245, %r2132;
+	add.s64 	%rd246, %rd245, %rd35;
 	sub.s32 	%r2133, %r105, %r2132;
 	max.s32 	%r2126, %r2133, 0;
 	add.s32 	%r2125, %r106, %r2132;
-	add.s64 	%rd228, %rd36, %rd234;
+	add.s64 	%rd240, %rd36, %rd246;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2125], [%rd228], 16, %r2126;
+	cp.async.cg.shared.global [%r2125], [%rd240], 16, %r2126;
 	// end inline asm
-	add.s32 	%r2134, %r2241, 1024;
-	cvt.s64.s32 	%rd235, %r2134;
-	add.s64 	%rd236, %rd235, %rd35;
+	add.s32 	%r2134, %r2242, 1024;
+	cvt.s64.s32 	%rd247, %r2134;
+	add.s64 	%rd248, %rd247, %rd35;
 	sub.s32 	%r2135, %r105, %r2134;
 	max.s32 	%r2128, %r2135, 0;
 	add.s32 	%r2127, %r106, %r2134;
-	add.s64 	%rd229, %rd36, %rd236;
+	add.s64 	%rd241, %rd36, %rd248;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2127], [%rd229], 16, %r2128;
+	cp.async.cg.shared.global [%r2127], [%rd241], 16, %r2128;
 	// end inline asm
-	add.s32 	%r2136, %r2241, 1536;
-	cvt.s64.s32 	%rd237, %r2136;
-	add.s64 	%rd238, %rd237, %rd35;
+	add.s32 	%r2136, %r2242, 1536;
+	cvt.s64.s32 	%rd249, %r2136;
+	add.s64 	%rd250, %rd249, %rd35;
 	sub.s32 	%r2137, %r105, %r2136;
 	max.s32 	%r2130, %r2137, 0;
 	add.s32 	%r2129, %r106, %r2136;
-	add.s64 	%rd230, %rd36, %rd238;
+	add.s64 	%rd242, %rd36, %rd250;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2129], [%rd230], 16, %r2130;
+	cp.async.cg.shared.global [%r2129], [%rd242], 16, %r2130;
 	// end inline asm
-	add.s32 	%r2241, %r2241, 2048;
-	setp.lt.s32 	%p70, %r2241, %r104;
+	add.s32 	%r2242, %r2242, 2048;
+	setp.lt.s32 	%p70, %r2242, %r104;
 	@%p70 bra 	$L__BB0_70;
 
 $L__BB0_71:
-	add.s32 	%r2240, %r2240, %r5;
-	setp.lt.u32 	%p71, %r2240, 16;
+	add.s32 	%r2241, %r2241, %r5;
+	setp.lt.u32 	%p71, %r2241, 16;
 	@%p71 bra 	$L__BB0_59;
 
 $L__BB0_72:
 	shl.b32 	%r2141, %r5, 1;
-	add.s32 	%r2142, %r2238, %r2141;
+	add.s32 	%r2142, %r2239, %r2141;
 	sub.s32 	%r2143, %r35, %r2142;
 	min.s32 	%r2144, %r2143, %r5;
 	shl.b32 	%r2145, %r2144, 5;
@@ -2476,28 +2486,28 @@ $L__BB0_72:
 	shl.b32 	%r2154, %r4, 3;
 	add.s32 	%r118, %r2152, %r2154;
 	shl.b32 	%r2155, %r4, 4;
-	cvt.u32.u64 	%r2156, %rd156;
+	cvt.u32.u64 	%r2156, %rd164;
 	add.s32 	%r2157, %r2155, %r2156;
 	mad.lo.s32 	%r2158, %r5, 1760, 2032;
 	and.b32  	%r2159, %r2158, -2048;
 	add.s32 	%r2160, %r2157, %r2159;
-	add.s32 	%r2161, %r2160, %r2239;
+	add.s32 	%r2161, %r2160, %r2240;
 	add.s32 	%r119, %r2161, 512;
 	or.b32  	%r120, %r37, 64;
-	mov.u32 	%r2243, 0;
+	mov.u32 	%r2244, 0;
 
 $L__BB0_74:
 	.pragma "nounroll";
-	add.s32 	%r2164, %r2243, %r2220;
+	add.s32 	%r2164, %r2244, %r2221;
 	mad.lo.s32 	%r2165, %r2164, %r162, %r118;
-	mad.lo.s32 	%r2163, %r2243, %r120, %r119;
-	mul.wide.u32 	%rd241, %r2165, 2;
-	add.s64 	%rd240, %rd33, %rd241;
+	mad.lo.s32 	%r2163, %r2244, %r120, %r119;
+	mul.wide.u32 	%rd253, %r2165, 2;
+	add.s64 	%rd252, %rd33, %rd253;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2163], [%rd240], 16;
+	cp.async.ca.shared.global [%r2163], [%rd252], 16;
 	// end inline asm
-	add.s32 	%r2243, %r2243, 1;
-	setp.lt.s32 	%p75, %r2243, %r189;
+	add.s32 	%r2244, %r2244, 1;
+	setp.lt.s32 	%p75, %r2244, %r189;
 	@%p75 bra 	$L__BB0_74;
 
 $L__BB0_75:
@@ -2509,22 +2519,22 @@ $L__BB0_75:
 	and.b32  	%r2169, %r2168, -2048;
 	or.b32  	%r2170, %r2169, 512;
 	mad.lo.s32 	%r2171, %r189, %r2167, %r2170;
-	sub.s32 	%r2239, %r2171, %r2239;
-	add.s32 	%r2238, %r2238, %r5;
-	setp.lt.s32 	%p76, %r2238, %r35;
+	sub.s32 	%r2240, %r2171, %r2240;
+	add.s32 	%r2239, %r2239, %r5;
+	setp.lt.s32 	%p76, %r2239, %r35;
 	@%p76 bra 	$L__BB0_55;
 
 $L__BB0_76:
 	and.b32  	%r125, %r4, 31;
 	shl.b32 	%r2173, %r4, 4;
-	cvt.u64.u32 	%rd242, %r2173;
-	mov.u64 	%rd243, shared;
-	add.s64 	%rd244, %rd243, %rd242;
+	cvt.u64.u32 	%rd254, %r2173;
+	mov.u64 	%rd255, shared;
+	add.s64 	%rd256, %rd255, %rd254;
 	add.f32 	%f213, %f315, %f319;
 	add.f32 	%f214, %f314, %f318;
 	add.f32 	%f215, %f313, %f317;
 	add.f32 	%f216, %f312, %f316;
-	st.shared.v4.f32 	[%rd244], {%f216, %f215, %f214, %f213};
+	st.shared.v4.f32 	[%rd256], {%f216, %f215, %f214, %f213};
 	bar.sync 	0;
 	shr.u32 	%r2174, %r4, 5;
 	setp.ne.s32 	%p77, %r2174, 0;
@@ -2538,114 +2548,114 @@ $L__BB0_76:
 	@%p78 bra 	$L__BB0_84;
 
 	add.s32 	%r2180, %r5, -1;
-	and.b32  	%r2248, %r5, 3;
+	and.b32  	%r2249, %r5, 3;
 	setp.lt.u32 	%p79, %r2180, 3;
 	mov.f32 	%f347, 0f00000000;
-	mov.u32 	%r2246, 0;
+	mov.u32 	%r2247, 0;
 	mov.f32 	%f346, %f347;
 	mov.f32 	%f345, %f347;
 	mov.f32 	%f344, %f347;
 	@%p79 bra 	$L__BB0_81;
 
-	sub.s32 	%r2245, %r5, %r2248;
+	sub.s32 	%r2246, %r5, %r2249;
 
 $L__BB0_80:
 	.pragma "nounroll";
-	shl.b32 	%r2184, %r2246, 5;
+	shl.b32 	%r2184, %r2247, 5;
 	or.b32  	%r2185, %r2184, %r125;
 	shl.b32 	%r2186, %r2185, 4;
-	cvt.u64.u32 	%rd245, %r2186;
-	add.s64 	%rd247, %rd243, %rd245;
-	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd247];
+	cvt.u64.u32 	%rd257, %r2186;
+	add.s64 	%rd259, %rd255, %rd257;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd259];
 	add.f32 	%f238, %f344, %f230;
 	add.f32 	%f239, %f345, %f231;
 	add.f32 	%f240, %f346, %f232;
 	add.f32 	%f241, %f347, %f233;
 	add.s32 	%r2187, %r2186, 512;
-	cvt.u64.u32 	%rd248, %r2187;
-	add.s64 	%rd249, %rd243, %rd248;
-	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd249];
+	cvt.u64.u32 	%rd260, %r2187;
+	add.s64 	%rd261, %rd255, %rd260;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd261];
 	add.f32 	%f250, %f238, %f242;
 	add.f32 	%f251, %f239, %f243;
 	add.f32 	%f252, %f240, %f244;
 	add.f32 	%f253, %f241, %f245;
 	add.s32 	%r2188, %r2186, 1024;
-	cvt.u64.u32 	%rd250, %r2188;
-	add.s64 	%rd251, %rd243, %rd250;
-	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd251];
+	cvt.u64.u32 	%rd262, %r2188;
+	add.s64 	%rd263, %rd255, %rd262;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd263];
 	add.f32 	%f262, %f250, %f254;
 	add.f32 	%f263, %f251, %f255;
 	add.f32 	%f264, %f252, %f256;
 	add.f32 	%f265, %f253, %f257;
 	add.s32 	%r2189, %r2186, 1536;
-	cvt.u64.u32 	%rd252, %r2189;
-	add.s64 	%rd253, %rd243, %rd252;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd253];
+	cvt.u64.u32 	%rd264, %r2189;
+	add.s64 	%rd265, %rd255, %rd264;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd265];
 	add.f32 	%f344, %f262, %f266;
 	add.f32 	%f345, %f263, %f267;
 	add.f32 	%f346, %f264, %f268;
 	add.f32 	%f347, %f265, %f269;
-	add.s32 	%r2246, %r2246, 4;
-	add.s32 	%r2245, %r2245, -4;
-	setp.ne.s32 	%p80, %r2245, 0;
+	add.s32 	%r2247, %r2247, 4;
+	add.s32 	%r2246, %r2246, -4;
+	setp.ne.s32 	%p80, %r2246, 0;
 	@%p80 bra 	$L__BB0_80;
 
 $L__BB0_81:
-	setp.eq.s32 	%p81, %r2248, 0;
+	setp.eq.s32 	%p81, %r2249, 0;
 	@%p81 bra 	$L__BB0_84;
 
 	and.b32  	%r2192, %r2173, 496;
-	shl.b32 	%r2193, %r2246, 9;
-	or.b32  	%r2247, %r2192, %r2193;
+	shl.b32 	%r2193, %r2247, 9;
+	or.b32  	%r2248, %r2192, %r2193;
 
 $L__BB0_83:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd254, %r2247;
-	add.s64 	%rd256, %rd243, %rd254;
-	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd256];
+	cvt.u64.u32 	%rd266, %r2248;
+	add.s64 	%rd268, %rd255, %rd266;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd268];
 	add.f32 	%f344, %f344, %f274;
 	add.f32 	%f345, %f345, %f275;
 	add.f32 	%f346, %f346, %f276;
 	add.f32 	%f347, %f347, %f277;
-	add.s32 	%r2247, %r2247, 512;
-	add.s32 	%r2248, %r2248, -1;
-	setp.ne.s32 	%p82, %r2248, 0;
+	add.s32 	%r2248, %r2248, 512;
+	add.s32 	%r2249, %r2249, -1;
+	setp.ne.s32 	%p82, %r2249, 0;
 	@%p82 bra 	$L__BB0_83;
 
 $L__BB0_84:
-	ld.param.u64 	%rd271, [product8_param_0+80];
+	ld.param.u64 	%rd283, [product8_param_0+80];
 	shl.b32 	%r2195, %r4, 1;
 	and.b32  	%r2196, %r2195, 6;
-	add.s32 	%r139, %r2220, %r2196;
-	setp.ge.s32 	%p83, %r139, %r2221;
+	add.s32 	%r139, %r2221, %r2196;
+	setp.ge.s32 	%p83, %r139, %r2222;
 	setp.lt.s32 	%p84, %r33, 1;
 	or.pred  	%p85, %p83, %p84;
-	cvta.to.global.u64 	%rd257, %rd271;
-	mul.wide.s32 	%rd258, %r139, 8;
-	add.s64 	%rd37, %rd257, %rd258;
+	cvta.to.global.u64 	%rd269, %rd283;
+	mul.wide.s32 	%rd270, %r139, 8;
+	add.s64 	%rd37, %rd269, %rd270;
 	@%p85 bra 	$L__BB0_92;
 
-	ld.param.u64 	%rd272, [product8_param_0+72];
+	ld.param.u64 	%rd284, [product8_param_0+72];
 	ld.param.u32 	%r2210, [product8_param_0+88];
-	setp.ne.s64 	%p86, %rd272, 0;
+	setp.ne.s64 	%p86, %rd284, 0;
 	setp.eq.s32 	%p87, %r2210, 2;
 	and.pred  	%p88, %p86, %p87;
 	@%p88 bra 	$L__BB0_87;
 	bra.uni 	$L__BB0_86;
 
 $L__BB0_87:
-	ld.global.v2.u32 	{%r2249, %r2198}, [%rd37];
+	ld.global.v2.u32 	{%r2250, %r2198}, [%rd37];
 	mov.b32 	%f348, %r2198;
 	bra.uni 	$L__BB0_88;
 
 $L__BB0_86:
 	mov.f32 	%f348, 0f3F800000;
-	mov.u32 	%r2249, %r139;
+	mov.u32 	%r2250, %r139;
 
 $L__BB0_88:
 	setp.eq.s32 	%p101, %r165, 0;
 	mov.u32 	%r2211, %ctaid.z;
-	mad.lo.s32 	%r2201, %r163, %r2211, %r2249;
+	mad.lo.s32 	%r2201, %r163, %r2211, %r2250;
 	mad.lo.s32 	%r143, %r2201, %r164, %r32;
 	@%p101 bra 	$L__BB0_90;
 
@@ -2664,41 +2674,41 @@ $L__BB0_88:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs105, %f284;
 	// end inline asm
-	mul.wide.u32 	%rd259, %r143, 2;
-	add.s64 	%rd260, %rd1, %rd259;
-	st.global.u16 	[%rd260], %rs105;
+	mul.wide.u32 	%rd271, %r143, 2;
+	add.s64 	%rd272, %rd1, %rd271;
+	st.global.u16 	[%rd272], %rs105;
 	bra.uni 	$L__BB0_92;
 
 $L__BB0_90:
 	mul.f32 	%f291, %f344, %f348;
-	mul.wide.u32 	%rd261, %r143, 4;
-	add.s64 	%rd262, %rd1, %rd261;
-	st.global.f32 	[%rd262], %f291;
+	mul.wide.u32 	%rd273, %r143, 4;
+	add.s64 	%rd274, %rd1, %rd273;
+	st.global.f32 	[%rd274], %f291;
 	setp.lt.s32 	%p91, %r33, 9;
 	@%p91 bra 	$L__BB0_92;
 
 	add.s32 	%r2202, %r143, 8;
-	mul.wide.u32 	%rd263, %r2202, 4;
-	add.s64 	%rd264, %rd1, %rd263;
+	mul.wide.u32 	%rd275, %r2202, 4;
+	add.s64 	%rd276, %rd1, %rd275;
 	mul.f32 	%f292, %f346, %f348;
-	st.global.f32 	[%rd264], %f292;
+	st.global.f32 	[%rd276], %f292;
 
 $L__BB0_92:
-	add.s32 	%r2250, %r139, 1;
-	setp.ge.s32 	%p93, %r2250, %r2221;
+	add.s32 	%r2251, %r139, 1;
+	setp.ge.s32 	%p93, %r2251, %r2222;
 	or.pred  	%p94, %p93, %p84;
 	@%p94 bra 	$L__BB0_100;
 
-	ld.param.u64 	%rd273, [product8_param_0+72];
+	ld.param.u64 	%rd285, [product8_param_0+72];
 	ld.param.u32 	%r2212, [product8_param_0+88];
-	setp.ne.s64 	%p95, %rd273, 0;
+	setp.ne.s64 	%p95, %rd285, 0;
 	setp.eq.s32 	%p96, %r2212, 2;
 	and.pred  	%p97, %p95, %p96;
 	@%p97 bra 	$L__BB0_95;
 	bra.uni 	$L__BB0_94;
 
 $L__BB0_95:
-	ld.global.v2.u32 	{%r2250, %r2204}, [%rd37+8];
+	ld.global.v2.u32 	{%r2251, %r2204}, [%rd37+8];
 	mov.b32 	%f349, %r2204;
 	bra.uni 	$L__BB0_96;
 
@@ -2708,7 +2718,7 @@ $L__BB0_94:
 $L__BB0_96:
 	setp.eq.s32 	%p102, %r165, 0;
 	mov.u32 	%r2213, %ctaid.z;
-	mad.lo.s32 	%r2207, %r163, %r2213, %r2250;
+	mad.lo.s32 	%r2207, %r163, %r2213, %r2251;
 	mad.lo.s32 	%r148, %r2207, %r164, %r32;
 	@%p102 bra 	$L__BB0_98;
 
@@ -2727,24 +2737,24 @@ $L__BB0_96:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs106, %f295;
 	// end inline asm
-	mul.wide.u32 	%rd265, %r148, 2;
-	add.s64 	%rd266, %rd1, %rd265;
-	st.global.u16 	[%rd266], %rs106;
+	mul.wide.u32 	%rd277, %r148, 2;
+	add.s64 	%rd278, %rd1, %rd277;
+	st.global.u16 	[%rd278], %rs106;
 	bra.uni 	$L__BB0_100;
 
 $L__BB0_98:
 	mul.f32 	%f302, %f345, %f349;
-	mul.wide.u32 	%rd267, %r148, 4;
-	add.s64 	%rd268, %rd1, %rd267;
-	st.global.f32 	[%rd268], %f302;
+	mul.wide.u32 	%rd279, %r148, 4;
+	add.s64 	%rd280, %rd1, %rd279;
+	st.global.f32 	[%rd280], %f302;
 	setp.lt.s32 	%p100, %r33, 9;
 	@%p100 bra 	$L__BB0_100;
 
 	add.s32 	%r2208, %r148, 8;
-	mul.wide.u32 	%rd269, %r2208, 4;
-	add.s64 	%rd270, %rd1, %rd269;
+	mul.wide.u32 	%rd281, %r2208, 4;
+	add.s64 	%rd282, %rd1, %rd281;
 	mul.f32 	%f303, %f347, %f349;
-	st.global.f32 	[%rd270], %f303;
+	st.global.f32 	[%rd282], %f303;
 
 $L__BB0_100:
 	ret;

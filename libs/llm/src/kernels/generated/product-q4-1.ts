@@ -19,11 +19,11 @@ const sm_80: string = `.version 8.0
 	.reg .pred 	%p<106>;
 	.reg .b16 	%rs<15>;
 	.reg .f32 	%f<350>;
-	.reg .b32 	%r<1745>;
-	.reg .b64 	%rd<361>;
+	.reg .b32 	%r<1748>;
+	.reg .b64 	%rd<381>;
 
 
-	ld.param.v2.u32 	{%r1721, %r161}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r1724, %r161}, [product8_param_0+24];
 	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+32];
 	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+48];
 	ld.param.v2.u32 	{%r166, %r167}, [product8_param_0+64];
@@ -32,8 +32,8 @@ const sm_80: string = `.version 8.0
 	ld.param.u64 	%rd42, [product8_param_0+56];
 	ld.param.u64 	%rd41, [product8_param_0+40];
 	ld.param.u64 	%rd40, [product8_param_0+16];
-	ld.param.u64 	%rd357, [product8_param_0+8];
-	ld.param.u64 	%rd359, [product8_param_0];
+	ld.param.u64 	%rd377, [product8_param_0+8];
+	ld.param.u64 	%rd379, [product8_param_0];
 	cvta.to.global.u64 	%rd1, %rd42;
 	cvta.to.global.u64 	%rd5, %rd43;
 	setp.eq.s64 	%p1, %rd43, 0;
@@ -58,19 +58,19 @@ $L__BB0_2:
 	mul.wide.s32 	%rd45, %r6, 32;
 	add.s64 	%rd46, %rd5, %rd45;
 	ld.volatile.global.u64 	%rd47, [%rd46+24];
-	cvt.u32.u64 	%r1714, %rd47;
+	cvt.u32.u64 	%r1717, %rd47;
 	shr.u64 	%rd48, %rd47, 32;
 	cvt.u32.u64 	%r169, %rd48;
-	add.s32 	%r1715, %r169, %r1714;
+	add.s32 	%r1718, %r169, %r1717;
 	bra.uni 	$L__BB0_5;
 
 $L__BB0_4:
-	shl.b32 	%r1714, %r6, 3;
-	add.s32 	%r170, %r1714, 8;
-	min.s32 	%r1715, %r170, %r165;
+	shl.b32 	%r1717, %r6, 3;
+	add.s32 	%r170, %r1717, 8;
+	min.s32 	%r1718, %r170, %r165;
 
 $L__BB0_5:
-	mov.u32 	%r1720, %ctaid.x;
+	mov.u32 	%r1723, %ctaid.x;
 	@%p1 bra 	$L__BB0_7;
 
 	min.s32 	%r171, %r159, 2;
@@ -79,67 +79,67 @@ $L__BB0_5:
 	mul.wide.s32 	%rd51, %r171, 8;
 	add.s64 	%rd52, %rd50, %rd51;
 	ld.volatile.global.u64 	%rd53, [%rd52];
-	cvta.global.u64 	%rd359, %rd53;
+	cvta.global.u64 	%rd379, %rd53;
 	add.s32 	%r172, %r159, 1;
 	min.s32 	%r173, %r172, 2;
 	mul.wide.s32 	%rd54, %r173, 8;
 	add.s64 	%rd55, %rd50, %rd54;
 	ld.volatile.global.u64 	%rd56, [%rd55];
-	cvta.global.u64 	%rd357, %rd56;
+	cvta.global.u64 	%rd377, %rd56;
 
 $L__BB0_7:
 	setp.eq.s32 	%p6, %r161, 0;
-	mov.u32 	%r1719, 0;
+	mov.u32 	%r1722, 0;
 	setp.ne.s32 	%p7, %r167, 0;
 	or.pred  	%p8, %p7, %p6;
-	mov.u32 	%r1716, %r1719;
+	mov.u32 	%r1719, %r1722;
 	@%p8 bra 	$L__BB0_9;
 
-	add.s32 	%r175, %r1721, 15;
+	add.s32 	%r175, %r1724, 15;
 	shr.s32 	%r176, %r175, 4;
-	setp.lt.s32 	%p9, %r1720, %r176;
-	selp.b64 	%rd359, %rd359, %rd357, %p9;
-	selp.b32 	%r1716, 0, %r1721, %p9;
+	setp.lt.s32 	%p9, %r1723, %r176;
+	selp.b64 	%rd379, %rd379, %rd377, %p9;
+	selp.b32 	%r1719, 0, %r1724, %p9;
 	selp.b32 	%r177, 0, %r176, %p9;
-	sub.s32 	%r1720, %r1720, %r177;
-	selp.b32 	%r1721, %r1721, %r161, %p9;
+	sub.s32 	%r1723, %r1723, %r177;
+	selp.b32 	%r1724, %r1724, %r161, %p9;
 
 $L__BB0_9:
-	setp.eq.s32 	%p10, %r1716, 0;
+	setp.eq.s32 	%p10, %r1719, 0;
 	@%p10 bra 	$L__BB0_13;
 
 	setp.eq.s32 	%p12, %r162, 0;
 	or.pred  	%p13, %p7, %p12;
-	mov.u32 	%r1719, %r1716;
+	mov.u32 	%r1722, %r1719;
 	@%p13 bra 	$L__BB0_13;
 
-	add.s32 	%r179, %r1721, 15;
+	add.s32 	%r179, %r1724, 15;
 	shr.s32 	%r24, %r179, 4;
-	setp.lt.s32 	%p14, %r1720, %r24;
-	mov.u32 	%r1719, %r1716;
+	setp.lt.s32 	%p14, %r1723, %r24;
+	mov.u32 	%r1722, %r1719;
 	@%p14 bra 	$L__BB0_13;
 
-	sub.s32 	%r1720, %r1720, %r24;
-	add.s32 	%r1719, %r1721, %r1716;
-	mov.u64 	%rd359, %rd40;
-	mov.u32 	%r1721, %r162;
+	sub.s32 	%r1723, %r1723, %r24;
+	add.s32 	%r1722, %r1724, %r1719;
+	mov.u64 	%rd379, %rd40;
+	mov.u32 	%r1724, %r162;
 
 $L__BB0_13:
 	setp.eq.s32 	%p15, %r167, 0;
 	selp.b32 	%r180, 16, 8, %p15;
-	mul.lo.s32 	%r181, %r1720, %r180;
+	mul.lo.s32 	%r181, %r1723, %r180;
 	and.b32  	%r182, %r4, 28;
 	shr.u32 	%r183, %r182, 2;
 	or.b32  	%r31, %r181, %r183;
 	shr.u32 	%r184, %r163, 5;
 	mul.lo.s32 	%r185, %r184, 20;
-	add.s32 	%r186, %r1721, -1;
+	add.s32 	%r186, %r1724, -1;
 	min.s32 	%r187, %r31, %r186;
 	cvt.u64.u32 	%rd16, %r185;
 	mul.wide.u32 	%rd17, %r187, %r185;
 	@%p15 bra 	$L__BB0_15;
 
-	add.s64 	%rd360, %rd357, %rd17;
+	add.s64 	%rd380, %rd377, %rd17;
 	bra.uni 	$L__BB0_16;
 
 $L__BB0_15:
@@ -147,13 +147,13 @@ $L__BB0_15:
 	min.s32 	%r190, %r188, %r186;
 	cvt.u64.u32 	%rd57, %r190;
 	mul.lo.s64 	%rd58, %rd57, %rd16;
-	add.s64 	%rd360, %rd359, %rd58;
+	add.s64 	%rd380, %rd379, %rd58;
 
 $L__BB0_16:
-	add.s64 	%rd21, %rd359, %rd17;
-	add.s32 	%r32, %r31, %r1719;
-	sub.s32 	%r33, %r1721, %r31;
-	sub.s32 	%r191, %r1715, %r1714;
+	add.s64 	%rd21, %rd379, %rd17;
+	add.s32 	%r32, %r31, %r1722;
+	sub.s32 	%r33, %r1724, %r31;
+	sub.s32 	%r191, %r1718, %r1717;
 	setp.eq.s32 	%p16, %r191, 0;
 	@%p16 bra 	$L__BB0_106;
 
@@ -162,19 +162,19 @@ $L__BB0_16:
 	shr.u32 	%r194, %r193, 8;
 	mul.lo.s32 	%r195, %r194, %r192;
 	mov.u32 	%r196, %nctaid.z;
-	div.u32 	%r1732, %r195, %r196;
+	div.u32 	%r1735, %r195, %r196;
 	add.s32 	%r197, %r195, %r194;
 	div.u32 	%r35, %r197, %r196;
 	mad.lo.s32 	%r36, %r5, 160, 127;
 	shl.b32 	%r37, %r5, 9;
-	setp.gt.s32 	%p17, %r35, %r1732;
+	setp.gt.s32 	%p17, %r35, %r1735;
 	setp.lt.u32 	%p18, %r4, 512;
 	and.pred  	%p19, %p17, %p18;
 	@%p19 bra 	$L__BB0_18;
 	bra.uni 	$L__BB0_34;
 
 $L__BB0_18:
-	sub.s32 	%r198, %r35, %r1732;
+	sub.s32 	%r198, %r35, %r1735;
 	min.s32 	%r199, %r198, %r5;
 	mul.lo.s32 	%r38, %r199, 160;
 	shr.s32 	%r200, %r163, 31;
@@ -182,15 +182,18 @@ $L__BB0_18:
 	add.s32 	%r202, %r163, %r201;
 	shr.s32 	%r203, %r202, 5;
 	mul.lo.s32 	%r204, %r203, 20;
-	mad.lo.s32 	%r39, %r1732, -160, %r204;
-	shr.u32 	%r1722, %r4, 5;
-	mov.u64 	%rd65, shared;
+	mad.lo.s32 	%r39, %r1735, -160, %r204;
+	shr.u32 	%r1725, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd61;
+	// end inline asm
+	mov.u64 	%rd67, shared;
 
 $L__BB0_19:
 	.pragma "nounroll";
-	setp.lt.u32 	%p20, %r1722, 8;
-	selp.b64 	%rd59, %rd21, %rd360, %p20;
-	shl.b32 	%r209, %r1722, 2;
+	setp.lt.u32 	%p20, %r1725, 8;
+	selp.b64 	%rd59, %rd21, %rd380, %p20;
+	shl.b32 	%r209, %r1725, 2;
 	and.b32  	%r210, %r209, 28;
 	// begin inline asm
 	mov.b64 {%r205,%r206}, %rd59;
@@ -209,24 +212,24 @@ $L__BB0_19:
 	add.s32 	%r218, %r39, %r43;
 	or.b32  	%r222, %r43, %r38;
 	min.s32 	%r44, %r222, %r218;
-	mul.lo.s32 	%r45, %r1732, 160;
+	mul.lo.s32 	%r45, %r1735, 160;
 	shl.b32 	%r224, %r4, 4;
 	and.b32  	%r225, %r224, 496;
 	add.s32 	%r226, %r225, 16;
 	setp.gt.s32 	%p23, %r226, %r44;
 	@%p23 bra 	$L__BB0_21;
 
-	cvt.u64.u32 	%rd62, %r225;
+	cvt.u64.u32 	%rd64, %r225;
 	sub.s32 	%r233, %r45, %r43;
-	cvt.s64.s32 	%rd63, %r233;
-	add.s64 	%rd64, %rd62, %rd63;
-	cvt.u32.u64 	%r234, %rd65;
-	mad.lo.s32 	%r235, %r1722, %r42, %r234;
+	cvt.s64.s32 	%rd65, %r233;
+	add.s64 	%rd66, %rd64, %rd65;
+	cvt.u32.u64 	%r234, %rd67;
+	mad.lo.s32 	%r235, %r1725, %r42, %r234;
 	add.s32 	%r227, %r235, %r225;
-	cvta.to.global.u64 	%rd66, %rd60;
-	add.s64 	%rd61, %rd66, %rd64;
+	cvta.to.global.u64 	%rd68, %rd60;
+	add.s64 	%rd62, %rd68, %rd66;
 	// begin inline asm
-	cp.async.cg.shared.global [%r227], [%rd61], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r227], [%rd62], 16, %rd61;
 	// end inline asm
 
 $L__BB0_21:
@@ -235,17 +238,17 @@ $L__BB0_21:
 	@%p24 bra 	$L__BB0_23;
 
 	or.b32  	%r244, %r225, 512;
-	cvt.u64.u32 	%rd68, %r244;
+	cvt.u64.u32 	%rd72, %r244;
 	sub.s32 	%r247, %r45, %r43;
-	cvt.s64.s32 	%rd69, %r247;
-	add.s64 	%rd70, %rd68, %rd69;
-	cvt.u32.u64 	%r248, %rd65;
-	mad.lo.s32 	%r249, %r1722, %r42, %r248;
+	cvt.s64.s32 	%rd73, %r247;
+	add.s64 	%rd74, %rd72, %rd73;
+	cvt.u32.u64 	%r248, %rd67;
+	mad.lo.s32 	%r249, %r1725, %r42, %r248;
 	add.s32 	%r240, %r249, %r244;
-	cvta.to.global.u64 	%rd72, %rd60;
-	add.s64 	%rd67, %rd72, %rd70;
+	cvta.to.global.u64 	%rd76, %rd60;
+	add.s64 	%rd70, %rd76, %rd74;
 	// begin inline asm
-	cp.async.cg.shared.global [%r240], [%rd67], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r240], [%rd70], 16, %rd61;
 	// end inline asm
 
 $L__BB0_23:
@@ -254,30 +257,33 @@ $L__BB0_23:
 	@%p25 bra 	$L__BB0_25;
 
 	or.b32  	%r258, %r225, 1024;
-	cvt.u64.u32 	%rd74, %r258;
+	cvt.u64.u32 	%rd80, %r258;
 	sub.s32 	%r261, %r45, %r43;
-	cvt.s64.s32 	%rd75, %r261;
-	add.s64 	%rd76, %rd74, %rd75;
-	cvt.u32.u64 	%r262, %rd65;
-	mad.lo.s32 	%r263, %r1722, %r42, %r262;
+	cvt.s64.s32 	%rd81, %r261;
+	add.s64 	%rd82, %rd80, %rd81;
+	cvt.u32.u64 	%r262, %rd67;
+	mad.lo.s32 	%r263, %r1725, %r42, %r262;
 	add.s32 	%r254, %r263, %r258;
-	cvta.to.global.u64 	%rd78, %rd60;
-	add.s64 	%rd73, %rd78, %rd76;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd78, %rd84, %rd82;
 	// begin inline asm
-	cp.async.cg.shared.global [%r254], [%rd73], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r254], [%rd78], 16, %rd61;
 	// end inline asm
 
 $L__BB0_25:
+	cvt.u32.u64 	%r1713, %rd60;
+	and.b32  	%r1712, %r1713, 31;
+	or.b32  	%r1711, %r1712, %r38;
 	cvt.u64.u32 	%rd23, %r225;
 	and.b32  	%r267, %r44, -16;
 	add.s32 	%r268, %r267, %r225;
-	setp.ge.s32 	%p26, %r268, %r222;
+	setp.ge.s32 	%p26, %r268, %r1711;
 	@%p26 bra 	$L__BB0_33;
 
 	mov.u32 	%r280, -161;
 	sub.s32 	%r281, %r280, %r225;
 	not.b32 	%r282, %r35;
-	add.s32 	%r283, %r1732, %r282;
+	add.s32 	%r283, %r1735, %r282;
 	not.b32 	%r286, %r5;
 	max.s32 	%r287, %r283, %r286;
 	mad.lo.s32 	%r288, %r287, -160, %r281;
@@ -288,115 +294,115 @@ $L__BB0_25:
 	and.b32  	%r47, %r292, 3;
 	setp.eq.s32 	%p27, %r47, 0;
 	cvt.u32.u64 	%r293, %rd23;
-	add.s32 	%r1723, %r267, %r293;
+	add.s32 	%r1726, %r267, %r293;
 	@%p27 bra 	$L__BB0_30;
 
 	add.s32 	%r298, %r267, %r293;
-	cvt.s64.s32 	%rd80, %r298;
+	cvt.s64.s32 	%rd86, %r298;
 	sub.s32 	%r301, %r45, %r43;
-	cvt.s64.s32 	%rd81, %r301;
-	add.s64 	%rd82, %rd80, %rd81;
+	cvt.s64.s32 	%rd87, %r301;
+	add.s64 	%rd88, %rd86, %rd87;
 	sub.s32 	%r302, %r44, %r298;
 	max.s32 	%r295, %r302, 0;
-	cvt.u32.u64 	%r303, %rd65;
-	mad.lo.s32 	%r304, %r1722, %r42, %r303;
+	cvt.u32.u64 	%r303, %rd67;
+	mad.lo.s32 	%r304, %r1725, %r42, %r303;
 	add.s32 	%r294, %r304, %r298;
-	cvta.to.global.u64 	%rd84, %rd60;
-	add.s64 	%rd79, %rd84, %rd82;
+	cvta.to.global.u64 	%rd90, %rd60;
+	add.s64 	%rd85, %rd90, %rd88;
 	// begin inline asm
-	cp.async.cg.shared.global [%r294], [%rd79], 16, %r295;
+	cp.async.cg.shared.global [%r294], [%rd85], 16, %r295;
 	// end inline asm
-	add.s32 	%r1723, %r298, 512;
+	add.s32 	%r1726, %r298, 512;
 	setp.eq.s32 	%p28, %r47, 1;
 	@%p28 bra 	$L__BB0_30;
 
 	add.s32 	%r312, %r268, 512;
-	cvt.s64.s32 	%rd86, %r312;
-	add.s64 	%rd88, %rd86, %rd81;
+	cvt.s64.s32 	%rd92, %r312;
+	add.s64 	%rd94, %rd92, %rd87;
 	sub.s32 	%r317, %r44, %r312;
 	max.s32 	%r306, %r317, 0;
 	add.s32 	%r305, %r304, %r312;
-	add.s64 	%rd85, %rd84, %rd88;
+	add.s64 	%rd91, %rd90, %rd94;
 	// begin inline asm
-	cp.async.cg.shared.global [%r305], [%rd85], 16, %r306;
+	cp.async.cg.shared.global [%r305], [%rd91], 16, %r306;
 	// end inline asm
-	add.s32 	%r1723, %r268, 1024;
+	add.s32 	%r1726, %r268, 1024;
 	setp.eq.s32 	%p29, %r47, 2;
 	@%p29 bra 	$L__BB0_30;
 
-	cvt.s64.s32 	%rd92, %r1723;
-	add.s64 	%rd94, %rd92, %rd81;
-	sub.s32 	%r328, %r44, %r1723;
+	cvt.s64.s32 	%rd98, %r1726;
+	add.s64 	%rd100, %rd98, %rd87;
+	sub.s32 	%r328, %r44, %r1726;
 	max.s32 	%r323, %r328, 0;
-	add.s32 	%r322, %r304, %r1723;
-	add.s64 	%rd91, %rd84, %rd94;
+	add.s32 	%r322, %r304, %r1726;
+	add.s64 	%rd97, %rd90, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r322], [%rd91], 16, %r323;
+	cp.async.cg.shared.global [%r322], [%rd97], 16, %r323;
 	// end inline asm
-	add.s32 	%r1723, %r268, 1536;
+	add.s32 	%r1726, %r268, 1536;
 
 $L__BB0_30:
 	setp.lt.u32 	%p30, %r46, 1536;
 	@%p30 bra 	$L__BB0_33;
 
 	cvta.to.global.u64 	%rd24, %rd60;
-	cvt.u32.u64 	%r338, %rd65;
-	mad.lo.s32 	%r53, %r1722, %r42, %r338;
+	cvt.u32.u64 	%r338, %rd67;
+	mad.lo.s32 	%r53, %r1725, %r42, %r338;
 	sub.s32 	%r339, %r45, %r43;
 	cvt.s64.s32 	%rd25, %r339;
 	add.s32 	%r54, %r43, %r38;
 
 $L__BB0_32:
-	cvt.s64.s32 	%rd102, %r1723;
-	add.s64 	%rd103, %rd102, %rd25;
-	sub.s32 	%r348, %r44, %r1723;
+	cvt.s64.s32 	%rd108, %r1726;
+	add.s64 	%rd109, %rd108, %rd25;
+	sub.s32 	%r348, %r44, %r1726;
 	max.s32 	%r341, %r348, 0;
-	add.s64 	%rd98, %rd24, %rd103;
-	add.s32 	%r340, %r53, %r1723;
+	add.s64 	%rd104, %rd24, %rd109;
+	add.s32 	%r340, %r53, %r1726;
 	// begin inline asm
-	cp.async.cg.shared.global [%r340], [%rd98], 16, %r341;
+	cp.async.cg.shared.global [%r340], [%rd104], 16, %r341;
 	// end inline asm
-	add.s32 	%r349, %r1723, 512;
-	cvt.s64.s32 	%rd104, %r349;
-	add.s64 	%rd105, %rd104, %rd25;
+	add.s32 	%r349, %r1726, 512;
+	cvt.s64.s32 	%rd110, %r349;
+	add.s64 	%rd111, %rd110, %rd25;
 	sub.s32 	%r350, %r44, %r349;
 	max.s32 	%r343, %r350, 0;
 	add.s32 	%r342, %r53, %r349;
-	add.s64 	%rd99, %rd24, %rd105;
+	add.s64 	%rd105, %rd24, %rd111;
 	// begin inline asm
-	cp.async.cg.shared.global [%r342], [%rd99], 16, %r343;
+	cp.async.cg.shared.global [%r342], [%rd105], 16, %r343;
 	// end inline asm
-	add.s32 	%r351, %r1723, 1024;
-	cvt.s64.s32 	%rd106, %r351;
-	add.s64 	%rd107, %rd106, %rd25;
+	add.s32 	%r351, %r1726, 1024;
+	cvt.s64.s32 	%rd112, %r351;
+	add.s64 	%rd113, %rd112, %rd25;
 	sub.s32 	%r352, %r44, %r351;
 	max.s32 	%r345, %r352, 0;
 	add.s32 	%r344, %r53, %r351;
-	add.s64 	%rd100, %rd24, %rd107;
+	add.s64 	%rd106, %rd24, %rd113;
 	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd100], 16, %r345;
+	cp.async.cg.shared.global [%r344], [%rd106], 16, %r345;
 	// end inline asm
-	add.s32 	%r353, %r1723, 1536;
-	cvt.s64.s32 	%rd108, %r353;
-	add.s64 	%rd109, %rd108, %rd25;
+	add.s32 	%r353, %r1726, 1536;
+	cvt.s64.s32 	%rd114, %r353;
+	add.s64 	%rd115, %rd114, %rd25;
 	sub.s32 	%r354, %r44, %r353;
 	max.s32 	%r347, %r354, 0;
 	add.s32 	%r346, %r53, %r353;
-	add.s64 	%rd101, %rd24, %rd109;
+	add.s64 	%rd107, %rd24, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd101], 16, %r347;
+	cp.async.cg.shared.global [%r346], [%rd107], 16, %r347;
 	// end inline asm
-	add.s32 	%r1723, %r1723, 2048;
-	setp.lt.s32 	%p31, %r1723, %r54;
+	add.s32 	%r1726, %r1726, 2048;
+	setp.lt.s32 	%p31, %r1726, %r54;
 	@%p31 bra 	$L__BB0_32;
 
 $L__BB0_33:
-	add.s32 	%r1722, %r1722, %r5;
-	setp.lt.u32 	%p32, %r1722, 16;
+	add.s32 	%r1725, %r1725, %r5;
+	setp.lt.u32 	%p32, %r1725, 16;
 	@%p32 bra 	$L__BB0_19;
 
 $L__BB0_34:
-	sub.s32 	%r357, %r35, %r1732;
+	sub.s32 	%r357, %r35, %r1735;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
@@ -407,40 +413,40 @@ $L__BB0_34:
 	or.pred  	%p35, %p33, %p34;
 	@%p35 bra 	$L__BB0_37;
 
-	shl.b32 	%r364, %r1732, 8;
+	shl.b32 	%r364, %r1735, 8;
 	shl.b32 	%r366, %r4, 3;
 	add.s32 	%r60, %r364, %r366;
 	shl.b32 	%r367, %r4, 4;
 	cvta.to.global.u64 	%rd27, %rd41;
 	mad.lo.s32 	%r370, %r5, 2560, 2032;
 	and.b32  	%r371, %r370, -2048;
-	mov.u64 	%rd110, shared;
-	cvt.u32.u64 	%r372, %rd110;
+	mov.u64 	%rd116, shared;
+	cvt.u32.u64 	%r372, %rd116;
 	add.s32 	%r373, %r371, %r372;
 	add.s32 	%r374, %r373, %r367;
-	add.s32 	%r1725, %r374, 512;
+	add.s32 	%r1728, %r374, 512;
 	add.s32 	%r62, %r37, 64;
-	mov.u32 	%r1726, 0;
+	mov.u32 	%r1729, 0;
 
 $L__BB0_36:
 	.pragma "nounroll";
-	add.s32 	%r376, %r1726, %r1714;
+	add.s32 	%r376, %r1729, %r1717;
 	mad.lo.s32 	%r377, %r376, %r164, %r60;
-	mul.wide.u32 	%rd112, %r377, 2;
-	add.s64 	%rd111, %rd27, %rd112;
+	mul.wide.u32 	%rd118, %r377, 2;
+	add.s64 	%rd117, %rd27, %rd118;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1725], [%rd111], 16;
+	cp.async.ca.shared.global [%r1728], [%rd117], 16;
 	// end inline asm
-	add.s32 	%r1725, %r1725, %r62;
-	add.s32 	%r1726, %r1726, 1;
-	setp.lt.s32 	%p36, %r1726, %r191;
+	add.s32 	%r1728, %r1728, %r62;
+	add.s32 	%r1729, %r1729, 1;
+	setp.lt.s32 	%p36, %r1729, %r191;
 	@%p36 bra 	$L__BB0_36;
 
 $L__BB0_37:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r67, %r1732, %r5;
+	add.s32 	%r67, %r1735, %r5;
 	setp.gt.s32 	%p38, %r35, %r67;
 	and.pred  	%p39, %p38, %p18;
 	@%p39 bra 	$L__BB0_38;
@@ -456,24 +462,27 @@ $L__BB0_38:
 	shr.s32 	%r388, %r387, 5;
 	mul.lo.s32 	%r389, %r388, 20;
 	mad.lo.s32 	%r69, %r67, -160, %r389;
-	shr.u32 	%r1727, %r4, 5;
-	mov.u64 	%rd119, shared;
+	shr.u32 	%r1730, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd121;
+	// end inline asm
+	mov.u64 	%rd127, shared;
 
 $L__BB0_39:
 	.pragma "nounroll";
-	setp.lt.u32 	%p40, %r1727, 8;
-	selp.b64 	%rd113, %rd21, %rd360, %p40;
-	shl.b32 	%r395, %r1727, 2;
+	setp.lt.u32 	%p40, %r1730, 8;
+	selp.b64 	%rd119, %rd21, %rd380, %p40;
+	shl.b32 	%r395, %r1730, 2;
 	and.b32  	%r396, %r395, 28;
 	// begin inline asm
-	mov.b64 {%r391,%r392}, %rd113;
+	mov.b64 {%r391,%r392}, %rd119;
 	// end inline asm
 	mov.u32 	%r397, 31;
 	mov.u32 	%r398, -1;
 	shfl.sync.idx.b32 	%r394|%p41, %r392, %r396, %r397, %r398;
 	shfl.sync.idx.b32 	%r393|%p42, %r391, %r396, %r397, %r398;
 	// begin inline asm
-	mov.b64 %rd114, {%r393,%r394};
+	mov.b64 %rd120, {%r393,%r394};
 	// end inline asm
 	and.b32  	%r402, %r36, 2147483520;
 	or.b32  	%r72, %r402, 32;
@@ -482,7 +491,7 @@ $L__BB0_39:
 	and.b32  	%r407, %r406, -2048;
 	or.b32  	%r408, %r407, 512;
 	mad.lo.s32 	%r73, %r191, %r404, %r408;
-	cvt.u32.u64 	%r409, %rd114;
+	cvt.u32.u64 	%r409, %rd120;
 	and.b32  	%r74, %r409, 31;
 	add.s32 	%r410, %r69, %r74;
 	or.b32  	%r415, %r74, %r68;
@@ -494,18 +503,18 @@ $L__BB0_39:
 	setp.gt.s32 	%p43, %r419, %r75;
 	@%p43 bra 	$L__BB0_41;
 
-	cvt.u64.u32 	%rd116, %r418;
+	cvt.u64.u32 	%rd124, %r418;
 	sub.s32 	%r426, %r76, %r74;
-	cvt.s64.s32 	%rd117, %r426;
-	add.s64 	%rd118, %rd116, %rd117;
-	mad.lo.s32 	%r427, %r1727, %r72, %r73;
-	cvt.u32.u64 	%r428, %rd119;
+	cvt.s64.s32 	%rd125, %r426;
+	add.s64 	%rd126, %rd124, %rd125;
+	mad.lo.s32 	%r427, %r1730, %r72, %r73;
+	cvt.u32.u64 	%r428, %rd127;
 	add.s32 	%r429, %r427, %r428;
 	add.s32 	%r420, %r429, %r418;
-	cvta.to.global.u64 	%rd120, %rd114;
-	add.s64 	%rd115, %rd120, %rd118;
+	cvta.to.global.u64 	%rd128, %rd120;
+	add.s64 	%rd122, %rd128, %rd126;
 	// begin inline asm
-	cp.async.cg.shared.global [%r420], [%rd115], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r420], [%rd122], 16, %rd121;
 	// end inline asm
 
 $L__BB0_41:
@@ -514,18 +523,18 @@ $L__BB0_41:
 	@%p44 bra 	$L__BB0_43;
 
 	or.b32  	%r438, %r418, 512;
-	cvt.u64.u32 	%rd122, %r438;
+	cvt.u64.u32 	%rd132, %r438;
 	sub.s32 	%r441, %r76, %r74;
-	cvt.s64.s32 	%rd123, %r441;
-	add.s64 	%rd124, %rd122, %rd123;
-	mad.lo.s32 	%r442, %r1727, %r72, %r73;
-	cvt.u32.u64 	%r443, %rd119;
+	cvt.s64.s32 	%rd133, %r441;
+	add.s64 	%rd134, %rd132, %rd133;
+	mad.lo.s32 	%r442, %r1730, %r72, %r73;
+	cvt.u32.u64 	%r443, %rd127;
 	add.s32 	%r444, %r442, %r443;
 	add.s32 	%r434, %r444, %r438;
-	cvta.to.global.u64 	%rd126, %rd114;
-	add.s64 	%rd121, %rd126, %rd124;
+	cvta.to.global.u64 	%rd136, %rd120;
+	add.s64 	%rd130, %rd136, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r434], [%rd121], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r434], [%rd130], 16, %rd121;
 	// end inline asm
 
 $L__BB0_43:
@@ -534,28 +543,28 @@ $L__BB0_43:
 	@%p45 bra 	$L__BB0_45;
 
 	or.b32  	%r453, %r418, 1024;
-	cvt.u64.u32 	%rd128, %r453;
+	cvt.u64.u32 	%rd140, %r453;
 	sub.s32 	%r456, %r76, %r74;
-	cvt.s64.s32 	%rd129, %r456;
-	add.s64 	%rd130, %rd128, %rd129;
-	mad.lo.s32 	%r457, %r1727, %r72, %r73;
-	cvt.u32.u64 	%r458, %rd119;
+	cvt.s64.s32 	%rd141, %r456;
+	add.s64 	%rd142, %rd140, %rd141;
+	mad.lo.s32 	%r457, %r1730, %r72, %r73;
+	cvt.u32.u64 	%r458, %rd127;
 	add.s32 	%r459, %r457, %r458;
 	add.s32 	%r449, %r459, %r453;
-	cvta.to.global.u64 	%rd132, %rd114;
-	add.s64 	%rd127, %rd132, %rd130;
+	cvta.to.global.u64 	%rd144, %rd120;
+	add.s64 	%rd138, %rd144, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r449], [%rd127], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r449], [%rd138], 16, %rd121;
 	// end inline asm
 
 $L__BB0_45:
-	cvt.u32.u64 	%r1713, %rd114;
-	and.b32  	%r1712, %r1713, 31;
-	or.b32  	%r1711, %r1712, %r68;
+	cvt.u32.u64 	%r1716, %rd120;
+	and.b32  	%r1715, %r1716, 31;
+	or.b32  	%r1714, %r1715, %r68;
 	cvt.u64.u32 	%rd29, %r418;
 	and.b32  	%r463, %r75, -16;
 	add.s32 	%r464, %r463, %r418;
-	setp.ge.s32 	%p46, %r464, %r1711;
+	setp.ge.s32 	%p46, %r464, %r1714;
 	@%p46 bra 	$L__BB0_53;
 
 	mov.u32 	%r477, -161;
@@ -572,113 +581,115 @@ $L__BB0_45:
 	and.b32  	%r78, %r490, 3;
 	setp.eq.s32 	%p47, %r78, 0;
 	cvt.u32.u64 	%r491, %rd29;
-	add.s32 	%r1728, %r463, %r491;
+	add.s32 	%r1731, %r463, %r491;
 	@%p47 bra 	$L__BB0_50;
 
 	add.s32 	%r496, %r463, %r491;
-	cvt.s64.s32 	%rd134, %r496;
+	cvt.s64.s32 	%rd146, %r496;
 	sub.s32 	%r499, %r76, %r74;
-	cvt.s64.s32 	%rd135, %r499;
-	add.s64 	%rd136, %rd134, %rd135;
+	cvt.s64.s32 	%rd147, %r499;
+	add.s64 	%rd148, %rd146, %rd147;
 	sub.s32 	%r500, %r75, %r496;
 	max.s32 	%r493, %r500, 0;
-	mad.lo.s32 	%r501, %r1727, %r72, %r73;
-	cvt.u32.u64 	%r502, %rd119;
+	mad.lo.s32 	%r501, %r1730, %r72, %r73;
+	cvt.u32.u64 	%r502, %rd127;
 	add.s32 	%r503, %r501, %r502;
 	add.s32 	%r492, %r503, %r496;
-	cvta.to.global.u64 	%rd138, %rd114;
-	add.s64 	%rd133, %rd138, %rd136;
+	cvta.to.global.u64 	%rd150, %rd120;
+	add.s64 	%rd145, %rd150, %rd148;
 	// begin inline asm
-	cp.async.cg.shared.global [%r492], [%rd133], 16, %r493;
+	cp.async.cg.shared.global [%r492], [%rd145], 16, %r493;
 	// end inline asm
-	add.s32 	%r1728, %r496, 512;
+	add.s32 	%r1731, %r496, 512;
 	setp.eq.s32 	%p48, %r78, 1;
 	@%p48 bra 	$L__BB0_50;
 
+	cvta.to.global.u64 	%rd374, %rd120;
 	add.s32 	%r511, %r464, 512;
-	cvt.s64.s32 	%rd140, %r511;
-	add.s64 	%rd142, %rd140, %rd135;
+	cvt.s64.s32 	%rd152, %r511;
+	add.s64 	%rd154, %rd152, %rd147;
 	sub.s32 	%r519, %r75, %r511;
 	max.s32 	%r505, %r519, 0;
 	add.s32 	%r504, %r503, %r511;
-	add.s64 	%rd139, %rd138, %rd142;
+	add.s64 	%rd151, %rd374, %rd154;
 	// begin inline asm
-	cp.async.cg.shared.global [%r504], [%rd139], 16, %r505;
+	cp.async.cg.shared.global [%r504], [%rd151], 16, %r505;
 	// end inline asm
-	add.s32 	%r1728, %r464, 1024;
+	add.s32 	%r1731, %r464, 1024;
 	setp.eq.s32 	%p49, %r78, 2;
 	@%p49 bra 	$L__BB0_50;
 
-	cvt.s64.s32 	%rd146, %r1728;
-	add.s64 	%rd148, %rd146, %rd135;
-	sub.s32 	%r542, %r75, %r1728;
+	cvta.to.global.u64 	%rd375, %rd120;
+	cvt.s64.s32 	%rd158, %r1731;
+	add.s64 	%rd160, %rd158, %rd147;
+	sub.s32 	%r542, %r75, %r1731;
 	max.s32 	%r534, %r542, 0;
-	add.s32 	%r533, %r503, %r1728;
-	add.s64 	%rd145, %rd138, %rd148;
+	add.s32 	%r533, %r503, %r1731;
+	add.s64 	%rd157, %rd375, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r533], [%rd145], 16, %r534;
+	cp.async.cg.shared.global [%r533], [%rd157], 16, %r534;
 	// end inline asm
-	add.s32 	%r1728, %r464, 1536;
+	add.s32 	%r1731, %r464, 1536;
 
 $L__BB0_50:
 	setp.lt.u32 	%p50, %r77, 1536;
-	mad.lo.s32 	%r84, %r1727, %r72, %r73;
+	mad.lo.s32 	%r84, %r1730, %r72, %r73;
 	@%p50 bra 	$L__BB0_53;
 
-	cvta.to.global.u64 	%rd30, %rd114;
+	cvta.to.global.u64 	%rd30, %rd120;
 	sub.s32 	%r561, %r76, %r74;
 	cvt.s64.s32 	%rd31, %r561;
 	add.s32 	%r85, %r74, %r68;
-	cvt.u32.u64 	%r562, %rd119;
+	cvt.u32.u64 	%r562, %rd127;
 	add.s32 	%r86, %r84, %r562;
 
 $L__BB0_52:
-	cvt.s64.s32 	%rd156, %r1728;
-	add.s64 	%rd157, %rd156, %rd31;
-	sub.s32 	%r571, %r75, %r1728;
+	cvt.s64.s32 	%rd168, %r1731;
+	add.s64 	%rd169, %rd168, %rd31;
+	sub.s32 	%r571, %r75, %r1731;
 	max.s32 	%r564, %r571, 0;
-	add.s64 	%rd152, %rd30, %rd157;
-	add.s32 	%r563, %r86, %r1728;
+	add.s64 	%rd164, %rd30, %rd169;
+	add.s32 	%r563, %r86, %r1731;
 	// begin inline asm
-	cp.async.cg.shared.global [%r563], [%rd152], 16, %r564;
+	cp.async.cg.shared.global [%r563], [%rd164], 16, %r564;
 	// end inline asm
-	add.s32 	%r572, %r1728, 512;
-	cvt.s64.s32 	%rd158, %r572;
-	add.s64 	%rd159, %rd158, %rd31;
+	add.s32 	%r572, %r1731, 512;
+	cvt.s64.s32 	%rd170, %r572;
+	add.s64 	%rd171, %rd170, %rd31;
 	sub.s32 	%r573, %r75, %r572;
 	max.s32 	%r566, %r573, 0;
 	add.s32 	%r565, %r86, %r572;
-	add.s64 	%rd153, %rd30, %rd159;
+	add.s64 	%rd165, %rd30, %rd171;
 	// begin inline asm
-	cp.async.cg.shared.global [%r565], [%rd153], 16, %r566;
+	cp.async.cg.shared.global [%r565], [%rd165], 16, %r566;
 	// end inline asm
-	add.s32 	%r574, %r1728, 1024;
-	cvt.s64.s32 	%rd160, %r574;
-	add.s64 	%rd161, %rd160, %rd31;
+	add.s32 	%r574, %r1731, 1024;
+	cvt.s64.s32 	%rd172, %r574;
+	add.s64 	%rd173, %rd172, %rd31;
 	sub.s32 	%r575, %r75, %r574;
 	max.s32 	%r568, %r575, 0;
 	add.s32 	%r567, %r86, %r574;
-	add.s64 	%rd154, %rd30, %rd161;
+	add.s64 	%rd166, %rd30, %rd173;
 	// begin inline asm
-	cp.async.cg.shared.global [%r567], [%rd154], 16, %r568;
+	cp.async.cg.shared.global [%r567], [%rd166], 16, %r568;
 	// end inline asm
-	add.s32 	%r576, %r1728, 1536;
-	cvt.s64.s32 	%rd162, %r576;
-	add.s64 	%rd163, %rd162, %rd31;
+	add.s32 	%r576, %r1731, 1536;
+	cvt.s64.s32 	%rd174, %r576;
+	add.s64 	%rd175, %rd174, %rd31;
 	sub.s32 	%r577, %r75, %r576;
 	max.s32 	%r570, %r577, 0;
 	add.s32 	%r569, %r86, %r576;
-	add.s64 	%rd155, %rd30, %rd163;
+	add.s64 	%rd167, %rd30, %rd175;
 	// begin inline asm
-	cp.async.cg.shared.global [%r569], [%rd155], 16, %r570;
+	cp.async.cg.shared.global [%r569], [%rd167], 16, %r570;
 	// end inline asm
-	add.s32 	%r1728, %r1728, 2048;
-	setp.lt.s32 	%p51, %r1728, %r85;
+	add.s32 	%r1731, %r1731, 2048;
+	setp.lt.s32 	%p51, %r1731, %r85;
 	@%p51 bra 	$L__BB0_52;
 
 $L__BB0_53:
-	add.s32 	%r1727, %r1727, %r5;
-	setp.lt.u32 	%p52, %r1727, 16;
+	add.s32 	%r1730, %r1730, %r5;
+	setp.lt.u32 	%p52, %r1730, 16;
 	@%p52 bra 	$L__BB0_39;
 
 $L__BB0_54:
@@ -689,39 +700,39 @@ $L__BB0_54:
 	or.pred  	%p55, %p54, %p34;
 	@%p55 bra 	$L__BB0_57;
 
-	ld.param.u64 	%rd355, [product8_param_0+40];
+	ld.param.u64 	%rd373, [product8_param_0+40];
 	shl.b32 	%r591, %r67, 8;
 	shl.b32 	%r593, %r4, 3;
 	add.s32 	%r91, %r591, %r593;
 	shl.b32 	%r594, %r4, 4;
-	cvta.to.global.u64 	%rd32, %rd355;
+	cvta.to.global.u64 	%rd32, %rd373;
 	or.b32  	%r92, %r37, 64;
-	mov.u64 	%rd164, shared;
-	cvt.u32.u64 	%r597, %rd164;
+	mov.u64 	%rd176, shared;
+	cvt.u32.u64 	%r597, %rd176;
 	mad.lo.s32 	%r598, %r191, %r92, %r597;
 	shl.b32 	%r600, %r36, 5;
 	and.b32  	%r601, %r600, -4096;
 	add.s32 	%r602, %r598, %r601;
 	add.s32 	%r603, %r602, %r594;
-	add.s32 	%r1730, %r603, 1024;
-	mov.u32 	%r1731, 0;
+	add.s32 	%r1733, %r603, 1024;
+	mov.u32 	%r1734, 0;
 
 $L__BB0_56:
 	.pragma "nounroll";
-	add.s32 	%r605, %r1731, %r1714;
+	add.s32 	%r605, %r1734, %r1717;
 	mad.lo.s32 	%r606, %r605, %r164, %r91;
-	mul.wide.u32 	%rd166, %r606, 2;
-	add.s64 	%rd165, %rd32, %rd166;
+	mul.wide.u32 	%rd178, %r606, 2;
+	add.s64 	%rd177, %rd32, %rd178;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1730], [%rd165], 16;
+	cp.async.ca.shared.global [%r1733], [%rd177], 16;
 	// end inline asm
-	add.s32 	%r1730, %r1730, %r92;
-	add.s32 	%r1731, %r1731, 1;
-	setp.lt.s32 	%p56, %r1731, %r191;
+	add.s32 	%r1733, %r1733, %r92;
+	add.s32 	%r1734, %r1734, 1;
+	setp.lt.s32 	%p56, %r1734, %r191;
 	@%p56 bra 	$L__BB0_56;
 
 $L__BB0_57:
-	setp.le.s32 	%p57, %r35, %r1732;
+	setp.le.s32 	%p57, %r35, %r1735;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -735,17 +746,20 @@ $L__BB0_57:
 	mov.f32 	%f319, %f312;
 	@%p57 bra 	$L__BB0_82;
 
-	ld.param.u64 	%rd354, [product8_param_0+40];
+	ld.param.u64 	%rd372, [product8_param_0+40];
 	shr.s32 	%r608, %r163, 31;
 	shr.u32 	%r609, %r608, 27;
 	add.s32 	%r610, %r163, %r609;
 	shr.s32 	%r611, %r610, 5;
 	mul.lo.s32 	%r98, %r611, 20;
-	cvta.to.global.u64 	%rd33, %rd354;
+	cvta.to.global.u64 	%rd33, %rd372;
 	cvt.u32.u64 	%r612, %rd21;
 	and.b32  	%r99, %r612, 31;
-	mov.u32 	%r1733, 0;
-	mov.u64 	%rd168, shared;
+	mov.u32 	%r1736, 0;
+	mov.u64 	%rd180, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd295;
+	// end inline asm
 
 $L__BB0_59:
 	.pragma "nounroll";
@@ -754,7 +768,7 @@ $L__BB0_59:
 	// end inline asm
 	bar.sync 	0;
 	shr.u32 	%r614, %r4, 5;
-	add.s32 	%r615, %r1732, %r614;
+	add.s32 	%r615, %r1735, %r614;
 	setp.ge.s32 	%p58, %r615, %r35;
 	@%p58 bra 	$L__BB0_61;
 
@@ -765,20 +779,20 @@ $L__BB0_59:
 	shr.u32 	%r1344, %r4, 5;
 	mul.lo.s32 	%r1345, %r1344, 160;
 	mad.lo.s32 	%r1346, %r1340, %r1343, %r1345;
-	add.s32 	%r1347, %r1346, %r1733;
+	add.s32 	%r1347, %r1346, %r1736;
 	add.s32 	%r1348, %r1347, %r99;
 	shl.b32 	%r1349, %r4, 3;
 	and.b32  	%r1350, %r1349, 8;
 	or.b32  	%r1351, %r1350, 4;
 	add.s32 	%r1352, %r1351, %r1348;
-	cvt.u64.u32 	%rd167, %r1352;
-	add.s64 	%rd169, %rd168, %rd167;
-	ld.shared.u32 	%r617, [%rd169];
+	cvt.u64.u32 	%rd179, %r1352;
+	add.s64 	%rd181, %rd180, %rd179;
+	ld.shared.u32 	%r617, [%rd181];
 	add.s32 	%r1353, %r1350, 8;
 	add.s32 	%r1354, %r1353, %r1348;
-	cvt.u64.u32 	%rd170, %r1354;
-	add.s64 	%rd171, %rd168, %rd170;
-	ld.shared.u32 	%r621, [%rd171];
+	cvt.u64.u32 	%rd182, %r1354;
+	add.s64 	%rd183, %rd180, %rd182;
+	ld.shared.u32 	%r621, [%rd183];
 	shl.b32 	%r1355, %r4, 1;
 	and.b32  	%r619, %r1355, 4;
 	// begin inline asm
@@ -789,9 +803,9 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r620, %r621, %r621, %r619;
 	// end inline asm
 	and.b32  	%r1357, %r620, 252645135;
-	cvt.u64.u32 	%rd172, %r1348;
-	add.s64 	%rd173, %rd168, %rd172;
-	ld.shared.u32 	%r626, [%rd173];
+	cvt.u64.u32 	%rd184, %r1348;
+	add.s64 	%rd185, %rd180, %rd184;
+	ld.shared.u32 	%r626, [%rd185];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r626; mov.b32 %r624, {a, a}; mov.b32 %r625, {b, b};}
 	// end inline asm
@@ -827,7 +841,7 @@ $L__BB0_59:
 	// begin inline asm
 	fma.rn.f16x2 %r651, %r648, %r624, %r625;
 	// end inline asm
-	cvt.u32.u64 	%r1361, %rd360;
+	cvt.u32.u64 	%r1361, %rd380;
 	and.b32  	%r1362, %r1361, 31;
 	shl.b32 	%r1363, %r36, 3;
 	and.b32  	%r1364, %r1363, -1024;
@@ -835,13 +849,13 @@ $L__BB0_59:
 	or.b32  	%r1366, %r1365, 256;
 	add.s32 	%r1367, %r1366, %r1347;
 	add.s32 	%r1368, %r1351, %r1367;
-	cvt.u64.u32 	%rd174, %r1368;
-	add.s64 	%rd175, %rd168, %rd174;
-	ld.shared.u32 	%r657, [%rd175];
+	cvt.u64.u32 	%rd186, %r1368;
+	add.s64 	%rd187, %rd180, %rd186;
+	ld.shared.u32 	%r657, [%rd187];
 	add.s32 	%r1369, %r1353, %r1367;
-	cvt.u64.u32 	%rd176, %r1369;
-	add.s64 	%rd177, %rd168, %rd176;
-	ld.shared.u32 	%r661, [%rd177];
+	cvt.u64.u32 	%rd188, %r1369;
+	add.s64 	%rd189, %rd180, %rd188;
+	ld.shared.u32 	%r661, [%rd189];
 	// begin inline asm
 	shf.r.wrap.b32 %r655, %r657, %r657, %r619;
 	// end inline asm
@@ -850,9 +864,9 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r659, %r661, %r661, %r619;
 	// end inline asm
 	and.b32  	%r1371, %r659, 252645135;
-	cvt.u64.u32 	%rd178, %r1367;
-	add.s64 	%rd179, %rd168, %rd178;
-	ld.shared.u32 	%r665, [%rd179];
+	cvt.u64.u32 	%rd190, %r1367;
+	add.s64 	%rd191, %rd180, %rd190;
+	ld.shared.u32 	%r665, [%rd191];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r665; mov.b32 %r663, {a, a}; mov.b32 %r664, {b, b};}
 	// end inline asm
@@ -896,10 +910,10 @@ $L__BB0_59:
 	min.s32 	%r1382, %r1343, %r1381;
 	or.b32  	%r1384, %r37, 64;
 	mad.lo.s32 	%r1385, %r1382, %r1384, %r1379;
-	add.s32 	%r1386, %r1385, %r1733;
-	cvt.u64.u32 	%rd180, %r1386;
-	add.s64 	%rd181, %rd168, %rd180;
-	ld.shared.v4.u32 	{%r1387, %r1388, %r1389, %r1390}, [%rd181];
+	add.s32 	%r1386, %r1385, %r1736;
+	cvt.u64.u32 	%rd192, %r1386;
+	add.s64 	%rd193, %rd180, %rd192;
+	ld.shared.v4.u32 	{%r1387, %r1388, %r1389, %r1390}, [%rd193];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r630,%r669,%r637,%r676}, {%r1387,%r1388}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -908,14 +922,14 @@ $L__BB0_59:
 	// end inline asm
 	add.s32 	%r1391, %r1350, 24;
 	add.s32 	%r1392, %r1391, %r1348;
-	cvt.u64.u32 	%rd182, %r1392;
-	add.s64 	%rd183, %rd168, %rd182;
-	ld.shared.u32 	%r708, [%rd183];
+	cvt.u64.u32 	%rd194, %r1392;
+	add.s64 	%rd195, %rd180, %rd194;
+	ld.shared.u32 	%r708, [%rd195];
 	add.s32 	%r1393, %r1350, 28;
 	add.s32 	%r1394, %r1393, %r1348;
-	cvt.u64.u32 	%rd184, %r1394;
-	add.s64 	%rd185, %rd168, %rd184;
-	ld.shared.u32 	%r712, [%rd185];
+	cvt.u64.u32 	%rd196, %r1394;
+	add.s64 	%rd197, %rd180, %rd196;
+	ld.shared.u32 	%r712, [%rd197];
 	// begin inline asm
 	shf.r.wrap.b32 %r706, %r708, %r708, %r619;
 	// end inline asm
@@ -925,9 +939,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1396, %r710, 252645135;
 	add.s32 	%r1397, %r1348, 20;
-	cvt.u64.u32 	%rd186, %r1397;
-	add.s64 	%rd187, %rd168, %rd186;
-	ld.shared.u32 	%r716, [%rd187];
+	cvt.u64.u32 	%rd198, %r1397;
+	add.s64 	%rd199, %rd180, %rd198;
+	ld.shared.u32 	%r716, [%rd199];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r716; mov.b32 %r714, {a, a}; mov.b32 %r715, {b, b};}
 	// end inline asm
@@ -960,13 +974,13 @@ $L__BB0_59:
 	fma.rn.f16x2 %r741, %r738, %r714, %r715;
 	// end inline asm
 	add.s32 	%r1398, %r1391, %r1367;
-	cvt.u64.u32 	%rd188, %r1398;
-	add.s64 	%rd189, %rd168, %rd188;
-	ld.shared.u32 	%r747, [%rd189];
+	cvt.u64.u32 	%rd200, %r1398;
+	add.s64 	%rd201, %rd180, %rd200;
+	ld.shared.u32 	%r747, [%rd201];
 	add.s32 	%r1399, %r1393, %r1367;
-	cvt.u64.u32 	%rd190, %r1399;
-	add.s64 	%rd191, %rd168, %rd190;
-	ld.shared.u32 	%r751, [%rd191];
+	cvt.u64.u32 	%rd202, %r1399;
+	add.s64 	%rd203, %rd180, %rd202;
+	ld.shared.u32 	%r751, [%rd203];
 	// begin inline asm
 	shf.r.wrap.b32 %r745, %r747, %r747, %r619;
 	// end inline asm
@@ -976,9 +990,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1401, %r749, 252645135;
 	add.s32 	%r1402, %r1367, 20;
-	cvt.u64.u32 	%rd192, %r1402;
-	add.s64 	%rd193, %rd168, %rd192;
-	ld.shared.u32 	%r755, [%rd193];
+	cvt.u64.u32 	%rd204, %r1402;
+	add.s64 	%rd205, %rd180, %rd204;
+	ld.shared.u32 	%r755, [%rd205];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r755; mov.b32 %r753, {a, a}; mov.b32 %r754, {b, b};}
 	// end inline asm
@@ -1011,9 +1025,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r780, %r777, %r753, %r754;
 	// end inline asm
 	add.s32 	%r1403, %r1386, 64;
-	cvt.u64.u32 	%rd194, %r1403;
-	add.s64 	%rd195, %rd168, %rd194;
-	ld.shared.v4.u32 	{%r1404, %r1405, %r1406, %r1407}, [%rd195];
+	cvt.u64.u32 	%rd206, %r1403;
+	add.s64 	%rd207, %rd180, %rd206;
+	ld.shared.v4.u32 	{%r1404, %r1405, %r1406, %r1407}, [%rd207];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r720,%r759,%r727,%r766}, {%r1404,%r1405}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1022,14 +1036,14 @@ $L__BB0_59:
 	// end inline asm
 	add.s32 	%r1408, %r1350, 44;
 	add.s32 	%r1409, %r1408, %r1348;
-	cvt.u64.u32 	%rd196, %r1409;
-	add.s64 	%rd197, %rd168, %rd196;
-	ld.shared.u32 	%r798, [%rd197];
+	cvt.u64.u32 	%rd208, %r1409;
+	add.s64 	%rd209, %rd180, %rd208;
+	ld.shared.u32 	%r798, [%rd209];
 	or.b32  	%r1410, %r1350, 48;
 	add.s32 	%r1411, %r1410, %r1348;
-	cvt.u64.u32 	%rd198, %r1411;
-	add.s64 	%rd199, %rd168, %rd198;
-	ld.shared.u32 	%r802, [%rd199];
+	cvt.u64.u32 	%rd210, %r1411;
+	add.s64 	%rd211, %rd180, %rd210;
+	ld.shared.u32 	%r802, [%rd211];
 	// begin inline asm
 	shf.r.wrap.b32 %r796, %r798, %r798, %r619;
 	// end inline asm
@@ -1039,9 +1053,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1413, %r800, 252645135;
 	add.s32 	%r1414, %r1348, 40;
-	cvt.u64.u32 	%rd200, %r1414;
-	add.s64 	%rd201, %rd168, %rd200;
-	ld.shared.u32 	%r806, [%rd201];
+	cvt.u64.u32 	%rd212, %r1414;
+	add.s64 	%rd213, %rd180, %rd212;
+	ld.shared.u32 	%r806, [%rd213];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r806; mov.b32 %r804, {a, a}; mov.b32 %r805, {b, b};}
 	// end inline asm
@@ -1074,13 +1088,13 @@ $L__BB0_59:
 	fma.rn.f16x2 %r831, %r828, %r804, %r805;
 	// end inline asm
 	add.s32 	%r1415, %r1408, %r1367;
-	cvt.u64.u32 	%rd202, %r1415;
-	add.s64 	%rd203, %rd168, %rd202;
-	ld.shared.u32 	%r837, [%rd203];
+	cvt.u64.u32 	%rd214, %r1415;
+	add.s64 	%rd215, %rd180, %rd214;
+	ld.shared.u32 	%r837, [%rd215];
 	add.s32 	%r1416, %r1410, %r1367;
-	cvt.u64.u32 	%rd204, %r1416;
-	add.s64 	%rd205, %rd168, %rd204;
-	ld.shared.u32 	%r841, [%rd205];
+	cvt.u64.u32 	%rd216, %r1416;
+	add.s64 	%rd217, %rd180, %rd216;
+	ld.shared.u32 	%r841, [%rd217];
 	// begin inline asm
 	shf.r.wrap.b32 %r835, %r837, %r837, %r619;
 	// end inline asm
@@ -1090,9 +1104,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1418, %r839, 252645135;
 	add.s32 	%r1419, %r1367, 40;
-	cvt.u64.u32 	%rd206, %r1419;
-	add.s64 	%rd207, %rd168, %rd206;
-	ld.shared.u32 	%r845, [%rd207];
+	cvt.u64.u32 	%rd218, %r1419;
+	add.s64 	%rd219, %rd180, %rd218;
+	ld.shared.u32 	%r845, [%rd219];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r845; mov.b32 %r843, {a, a}; mov.b32 %r844, {b, b};}
 	// end inline asm
@@ -1125,9 +1139,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r870, %r867, %r843, %r844;
 	// end inline asm
 	add.s32 	%r1420, %r1386, 128;
-	cvt.u64.u32 	%rd208, %r1420;
-	add.s64 	%rd209, %rd168, %rd208;
-	ld.shared.v4.u32 	{%r1421, %r1422, %r1423, %r1424}, [%rd209];
+	cvt.u64.u32 	%rd220, %r1420;
+	add.s64 	%rd221, %rd180, %rd220;
+	ld.shared.v4.u32 	{%r1421, %r1422, %r1423, %r1424}, [%rd221];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r810,%r849,%r817,%r856}, {%r1421,%r1422}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1136,14 +1150,14 @@ $L__BB0_59:
 	// end inline asm
 	or.b32  	%r1425, %r1350, 64;
 	add.s32 	%r1426, %r1425, %r1348;
-	cvt.u64.u32 	%rd210, %r1426;
-	add.s64 	%rd211, %rd168, %rd210;
-	ld.shared.u32 	%r888, [%rd211];
+	cvt.u64.u32 	%rd222, %r1426;
+	add.s64 	%rd223, %rd180, %rd222;
+	ld.shared.u32 	%r888, [%rd223];
 	or.b32  	%r1427, %r1350, 68;
 	add.s32 	%r1428, %r1427, %r1348;
-	cvt.u64.u32 	%rd212, %r1428;
-	add.s64 	%rd213, %rd168, %rd212;
-	ld.shared.u32 	%r892, [%rd213];
+	cvt.u64.u32 	%rd224, %r1428;
+	add.s64 	%rd225, %rd180, %rd224;
+	ld.shared.u32 	%r892, [%rd225];
 	// begin inline asm
 	shf.r.wrap.b32 %r886, %r888, %r888, %r619;
 	// end inline asm
@@ -1153,9 +1167,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1430, %r890, 252645135;
 	add.s32 	%r1431, %r1348, 60;
-	cvt.u64.u32 	%rd214, %r1431;
-	add.s64 	%rd215, %rd168, %rd214;
-	ld.shared.u32 	%r896, [%rd215];
+	cvt.u64.u32 	%rd226, %r1431;
+	add.s64 	%rd227, %rd180, %rd226;
+	ld.shared.u32 	%r896, [%rd227];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r896; mov.b32 %r894, {a, a}; mov.b32 %r895, {b, b};}
 	// end inline asm
@@ -1188,13 +1202,13 @@ $L__BB0_59:
 	fma.rn.f16x2 %r921, %r918, %r894, %r895;
 	// end inline asm
 	add.s32 	%r1432, %r1425, %r1367;
-	cvt.u64.u32 	%rd216, %r1432;
-	add.s64 	%rd217, %rd168, %rd216;
-	ld.shared.u32 	%r927, [%rd217];
+	cvt.u64.u32 	%rd228, %r1432;
+	add.s64 	%rd229, %rd180, %rd228;
+	ld.shared.u32 	%r927, [%rd229];
 	add.s32 	%r1433, %r1427, %r1367;
-	cvt.u64.u32 	%rd218, %r1433;
-	add.s64 	%rd219, %rd168, %rd218;
-	ld.shared.u32 	%r931, [%rd219];
+	cvt.u64.u32 	%rd230, %r1433;
+	add.s64 	%rd231, %rd180, %rd230;
+	ld.shared.u32 	%r931, [%rd231];
 	// begin inline asm
 	shf.r.wrap.b32 %r925, %r927, %r927, %r619;
 	// end inline asm
@@ -1204,9 +1218,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1435, %r929, 252645135;
 	add.s32 	%r1436, %r1367, 60;
-	cvt.u64.u32 	%rd220, %r1436;
-	add.s64 	%rd221, %rd168, %rd220;
-	ld.shared.u32 	%r935, [%rd221];
+	cvt.u64.u32 	%rd232, %r1436;
+	add.s64 	%rd233, %rd180, %rd232;
+	ld.shared.u32 	%r935, [%rd233];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r935; mov.b32 %r933, {a, a}; mov.b32 %r934, {b, b};}
 	// end inline asm
@@ -1239,9 +1253,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r960, %r957, %r933, %r934;
 	// end inline asm
 	add.s32 	%r1437, %r1386, 192;
-	cvt.u64.u32 	%rd222, %r1437;
-	add.s64 	%rd223, %rd168, %rd222;
-	ld.shared.v4.u32 	{%r1438, %r1439, %r1440, %r1441}, [%rd223];
+	cvt.u64.u32 	%rd234, %r1437;
+	add.s64 	%rd235, %rd180, %rd234;
+	ld.shared.v4.u32 	{%r1438, %r1439, %r1440, %r1441}, [%rd235];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r900,%r939,%r907,%r946}, {%r1438,%r1439}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1250,14 +1264,14 @@ $L__BB0_59:
 	// end inline asm
 	or.b32  	%r1442, %r1350, 84;
 	add.s32 	%r1443, %r1442, %r1348;
-	cvt.u64.u32 	%rd224, %r1443;
-	add.s64 	%rd225, %rd168, %rd224;
-	ld.shared.u32 	%r978, [%rd225];
+	cvt.u64.u32 	%rd236, %r1443;
+	add.s64 	%rd237, %rd180, %rd236;
+	ld.shared.u32 	%r978, [%rd237];
 	add.s32 	%r1444, %r1350, 88;
 	add.s32 	%r1445, %r1444, %r1348;
-	cvt.u64.u32 	%rd226, %r1445;
-	add.s64 	%rd227, %rd168, %rd226;
-	ld.shared.u32 	%r982, [%rd227];
+	cvt.u64.u32 	%rd238, %r1445;
+	add.s64 	%rd239, %rd180, %rd238;
+	ld.shared.u32 	%r982, [%rd239];
 	// begin inline asm
 	shf.r.wrap.b32 %r976, %r978, %r978, %r619;
 	// end inline asm
@@ -1267,9 +1281,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1447, %r980, 252645135;
 	add.s32 	%r1448, %r1348, 80;
-	cvt.u64.u32 	%rd228, %r1448;
-	add.s64 	%rd229, %rd168, %rd228;
-	ld.shared.u32 	%r986, [%rd229];
+	cvt.u64.u32 	%rd240, %r1448;
+	add.s64 	%rd241, %rd180, %rd240;
+	ld.shared.u32 	%r986, [%rd241];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r986; mov.b32 %r984, {a, a}; mov.b32 %r985, {b, b};}
 	// end inline asm
@@ -1302,13 +1316,13 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1011, %r1008, %r984, %r985;
 	// end inline asm
 	add.s32 	%r1449, %r1442, %r1367;
-	cvt.u64.u32 	%rd230, %r1449;
-	add.s64 	%rd231, %rd168, %rd230;
-	ld.shared.u32 	%r1017, [%rd231];
+	cvt.u64.u32 	%rd242, %r1449;
+	add.s64 	%rd243, %rd180, %rd242;
+	ld.shared.u32 	%r1017, [%rd243];
 	add.s32 	%r1450, %r1444, %r1367;
-	cvt.u64.u32 	%rd232, %r1450;
-	add.s64 	%rd233, %rd168, %rd232;
-	ld.shared.u32 	%r1021, [%rd233];
+	cvt.u64.u32 	%rd244, %r1450;
+	add.s64 	%rd245, %rd180, %rd244;
+	ld.shared.u32 	%r1021, [%rd245];
 	// begin inline asm
 	shf.r.wrap.b32 %r1015, %r1017, %r1017, %r619;
 	// end inline asm
@@ -1318,9 +1332,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1452, %r1019, 252645135;
 	add.s32 	%r1453, %r1367, 80;
-	cvt.u64.u32 	%rd234, %r1453;
-	add.s64 	%rd235, %rd168, %rd234;
-	ld.shared.u32 	%r1025, [%rd235];
+	cvt.u64.u32 	%rd246, %r1453;
+	add.s64 	%rd247, %rd180, %rd246;
+	ld.shared.u32 	%r1025, [%rd247];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1025; mov.b32 %r1023, {a, a}; mov.b32 %r1024, {b, b};}
 	// end inline asm
@@ -1353,9 +1367,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1050, %r1047, %r1023, %r1024;
 	// end inline asm
 	add.s32 	%r1454, %r1386, 256;
-	cvt.u64.u32 	%rd236, %r1454;
-	add.s64 	%rd237, %rd168, %rd236;
-	ld.shared.v4.u32 	{%r1455, %r1456, %r1457, %r1458}, [%rd237];
+	cvt.u64.u32 	%rd248, %r1454;
+	add.s64 	%rd249, %rd180, %rd248;
+	ld.shared.v4.u32 	{%r1455, %r1456, %r1457, %r1458}, [%rd249];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r990,%r1029,%r997,%r1036}, {%r1455,%r1456}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1364,14 +1378,14 @@ $L__BB0_59:
 	// end inline asm
 	add.s32 	%r1459, %r1350, 104;
 	add.s32 	%r1460, %r1459, %r1348;
-	cvt.u64.u32 	%rd238, %r1460;
-	add.s64 	%rd239, %rd168, %rd238;
-	ld.shared.u32 	%r1068, [%rd239];
+	cvt.u64.u32 	%rd250, %r1460;
+	add.s64 	%rd251, %rd180, %rd250;
+	ld.shared.u32 	%r1068, [%rd251];
 	add.s32 	%r1461, %r1350, 108;
 	add.s32 	%r1462, %r1461, %r1348;
-	cvt.u64.u32 	%rd240, %r1462;
-	add.s64 	%rd241, %rd168, %rd240;
-	ld.shared.u32 	%r1072, [%rd241];
+	cvt.u64.u32 	%rd252, %r1462;
+	add.s64 	%rd253, %rd180, %rd252;
+	ld.shared.u32 	%r1072, [%rd253];
 	// begin inline asm
 	shf.r.wrap.b32 %r1066, %r1068, %r1068, %r619;
 	// end inline asm
@@ -1381,9 +1395,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1464, %r1070, 252645135;
 	add.s32 	%r1465, %r1348, 100;
-	cvt.u64.u32 	%rd242, %r1465;
-	add.s64 	%rd243, %rd168, %rd242;
-	ld.shared.u32 	%r1076, [%rd243];
+	cvt.u64.u32 	%rd254, %r1465;
+	add.s64 	%rd255, %rd180, %rd254;
+	ld.shared.u32 	%r1076, [%rd255];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1076; mov.b32 %r1074, {a, a}; mov.b32 %r1075, {b, b};}
 	// end inline asm
@@ -1416,13 +1430,13 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1101, %r1098, %r1074, %r1075;
 	// end inline asm
 	add.s32 	%r1466, %r1459, %r1367;
-	cvt.u64.u32 	%rd244, %r1466;
-	add.s64 	%rd245, %rd168, %rd244;
-	ld.shared.u32 	%r1107, [%rd245];
+	cvt.u64.u32 	%rd256, %r1466;
+	add.s64 	%rd257, %rd180, %rd256;
+	ld.shared.u32 	%r1107, [%rd257];
 	add.s32 	%r1467, %r1461, %r1367;
-	cvt.u64.u32 	%rd246, %r1467;
-	add.s64 	%rd247, %rd168, %rd246;
-	ld.shared.u32 	%r1111, [%rd247];
+	cvt.u64.u32 	%rd258, %r1467;
+	add.s64 	%rd259, %rd180, %rd258;
+	ld.shared.u32 	%r1111, [%rd259];
 	// begin inline asm
 	shf.r.wrap.b32 %r1105, %r1107, %r1107, %r619;
 	// end inline asm
@@ -1432,9 +1446,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1469, %r1109, 252645135;
 	add.s32 	%r1470, %r1367, 100;
-	cvt.u64.u32 	%rd248, %r1470;
-	add.s64 	%rd249, %rd168, %rd248;
-	ld.shared.u32 	%r1115, [%rd249];
+	cvt.u64.u32 	%rd260, %r1470;
+	add.s64 	%rd261, %rd180, %rd260;
+	ld.shared.u32 	%r1115, [%rd261];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1115; mov.b32 %r1113, {a, a}; mov.b32 %r1114, {b, b};}
 	// end inline asm
@@ -1467,9 +1481,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1140, %r1137, %r1113, %r1114;
 	// end inline asm
 	add.s32 	%r1471, %r1386, 320;
-	cvt.u64.u32 	%rd250, %r1471;
-	add.s64 	%rd251, %rd168, %rd250;
-	ld.shared.v4.u32 	{%r1472, %r1473, %r1474, %r1475}, [%rd251];
+	cvt.u64.u32 	%rd262, %r1471;
+	add.s64 	%rd263, %rd180, %rd262;
+	ld.shared.v4.u32 	{%r1472, %r1473, %r1474, %r1475}, [%rd263];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1080,%r1119,%r1087,%r1126}, {%r1472,%r1473}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1478,14 +1492,14 @@ $L__BB0_59:
 	// end inline asm
 	add.s32 	%r1476, %r1350, 124;
 	add.s32 	%r1477, %r1476, %r1348;
-	cvt.u64.u32 	%rd252, %r1477;
-	add.s64 	%rd253, %rd168, %rd252;
-	ld.shared.u32 	%r1158, [%rd253];
+	cvt.u64.u32 	%rd264, %r1477;
+	add.s64 	%rd265, %rd180, %rd264;
+	ld.shared.u32 	%r1158, [%rd265];
 	or.b32  	%r1478, %r1350, 128;
 	add.s32 	%r1479, %r1478, %r1348;
-	cvt.u64.u32 	%rd254, %r1479;
-	add.s64 	%rd255, %rd168, %rd254;
-	ld.shared.u32 	%r1162, [%rd255];
+	cvt.u64.u32 	%rd266, %r1479;
+	add.s64 	%rd267, %rd180, %rd266;
+	ld.shared.u32 	%r1162, [%rd267];
 	// begin inline asm
 	shf.r.wrap.b32 %r1156, %r1158, %r1158, %r619;
 	// end inline asm
@@ -1495,9 +1509,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1481, %r1160, 252645135;
 	add.s32 	%r1482, %r1348, 120;
-	cvt.u64.u32 	%rd256, %r1482;
-	add.s64 	%rd257, %rd168, %rd256;
-	ld.shared.u32 	%r1166, [%rd257];
+	cvt.u64.u32 	%rd268, %r1482;
+	add.s64 	%rd269, %rd180, %rd268;
+	ld.shared.u32 	%r1166, [%rd269];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1166; mov.b32 %r1164, {a, a}; mov.b32 %r1165, {b, b};}
 	// end inline asm
@@ -1530,13 +1544,13 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1191, %r1188, %r1164, %r1165;
 	// end inline asm
 	add.s32 	%r1483, %r1476, %r1367;
-	cvt.u64.u32 	%rd258, %r1483;
-	add.s64 	%rd259, %rd168, %rd258;
-	ld.shared.u32 	%r1197, [%rd259];
+	cvt.u64.u32 	%rd270, %r1483;
+	add.s64 	%rd271, %rd180, %rd270;
+	ld.shared.u32 	%r1197, [%rd271];
 	add.s32 	%r1484, %r1478, %r1367;
-	cvt.u64.u32 	%rd260, %r1484;
-	add.s64 	%rd261, %rd168, %rd260;
-	ld.shared.u32 	%r1201, [%rd261];
+	cvt.u64.u32 	%rd272, %r1484;
+	add.s64 	%rd273, %rd180, %rd272;
+	ld.shared.u32 	%r1201, [%rd273];
 	// begin inline asm
 	shf.r.wrap.b32 %r1195, %r1197, %r1197, %r619;
 	// end inline asm
@@ -1546,9 +1560,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1486, %r1199, 252645135;
 	add.s32 	%r1487, %r1367, 120;
-	cvt.u64.u32 	%rd262, %r1487;
-	add.s64 	%rd263, %rd168, %rd262;
-	ld.shared.u32 	%r1205, [%rd263];
+	cvt.u64.u32 	%rd274, %r1487;
+	add.s64 	%rd275, %rd180, %rd274;
+	ld.shared.u32 	%r1205, [%rd275];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1205; mov.b32 %r1203, {a, a}; mov.b32 %r1204, {b, b};}
 	// end inline asm
@@ -1581,9 +1595,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1230, %r1227, %r1203, %r1204;
 	// end inline asm
 	add.s32 	%r1488, %r1386, 384;
-	cvt.u64.u32 	%rd264, %r1488;
-	add.s64 	%rd265, %rd168, %rd264;
-	ld.shared.v4.u32 	{%r1489, %r1490, %r1491, %r1492}, [%rd265];
+	cvt.u64.u32 	%rd276, %r1488;
+	add.s64 	%rd277, %rd180, %rd276;
+	ld.shared.v4.u32 	{%r1489, %r1490, %r1491, %r1492}, [%rd277];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1170,%r1209,%r1177,%r1216}, {%r1489,%r1490}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1592,14 +1606,14 @@ $L__BB0_59:
 	// end inline asm
 	or.b32  	%r1493, %r1350, 144;
 	add.s32 	%r1494, %r1493, %r1348;
-	cvt.u64.u32 	%rd266, %r1494;
-	add.s64 	%rd267, %rd168, %rd266;
-	ld.shared.u32 	%r1248, [%rd267];
+	cvt.u64.u32 	%rd278, %r1494;
+	add.s64 	%rd279, %rd180, %rd278;
+	ld.shared.u32 	%r1248, [%rd279];
 	or.b32  	%r1495, %r1350, 148;
 	add.s32 	%r1496, %r1495, %r1348;
-	cvt.u64.u32 	%rd268, %r1496;
-	add.s64 	%rd269, %rd168, %rd268;
-	ld.shared.u32 	%r1252, [%rd269];
+	cvt.u64.u32 	%rd280, %r1496;
+	add.s64 	%rd281, %rd180, %rd280;
+	ld.shared.u32 	%r1252, [%rd281];
 	// begin inline asm
 	shf.r.wrap.b32 %r1246, %r1248, %r1248, %r619;
 	// end inline asm
@@ -1609,9 +1623,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1498, %r1250, 252645135;
 	add.s32 	%r1499, %r1348, 140;
-	cvt.u64.u32 	%rd270, %r1499;
-	add.s64 	%rd271, %rd168, %rd270;
-	ld.shared.u32 	%r1256, [%rd271];
+	cvt.u64.u32 	%rd282, %r1499;
+	add.s64 	%rd283, %rd180, %rd282;
+	ld.shared.u32 	%r1256, [%rd283];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1256; mov.b32 %r1254, {a, a}; mov.b32 %r1255, {b, b};}
 	// end inline asm
@@ -1644,13 +1658,13 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1281, %r1278, %r1254, %r1255;
 	// end inline asm
 	add.s32 	%r1500, %r1493, %r1367;
-	cvt.u64.u32 	%rd272, %r1500;
-	add.s64 	%rd273, %rd168, %rd272;
-	ld.shared.u32 	%r1287, [%rd273];
+	cvt.u64.u32 	%rd284, %r1500;
+	add.s64 	%rd285, %rd180, %rd284;
+	ld.shared.u32 	%r1287, [%rd285];
 	add.s32 	%r1501, %r1495, %r1367;
-	cvt.u64.u32 	%rd274, %r1501;
-	add.s64 	%rd275, %rd168, %rd274;
-	ld.shared.u32 	%r1291, [%rd275];
+	cvt.u64.u32 	%rd286, %r1501;
+	add.s64 	%rd287, %rd180, %rd286;
+	ld.shared.u32 	%r1291, [%rd287];
 	// begin inline asm
 	shf.r.wrap.b32 %r1285, %r1287, %r1287, %r619;
 	// end inline asm
@@ -1660,9 +1674,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1503, %r1289, 252645135;
 	add.s32 	%r1504, %r1367, 140;
-	cvt.u64.u32 	%rd276, %r1504;
-	add.s64 	%rd277, %rd168, %rd276;
-	ld.shared.u32 	%r1295, [%rd277];
+	cvt.u64.u32 	%rd288, %r1504;
+	add.s64 	%rd289, %rd180, %rd288;
+	ld.shared.u32 	%r1295, [%rd289];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1295; mov.b32 %r1293, {a, a}; mov.b32 %r1294, {b, b};}
 	// end inline asm
@@ -1695,9 +1709,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1320, %r1317, %r1293, %r1294;
 	// end inline asm
 	add.s32 	%r1505, %r1386, 448;
-	cvt.u64.u32 	%rd278, %r1505;
-	add.s64 	%rd279, %rd168, %rd278;
-	ld.shared.v4.u32 	{%r1506, %r1507, %r1508, %r1509}, [%rd279];
+	cvt.u64.u32 	%rd290, %r1505;
+	add.s64 	%rd291, %rd180, %rd290;
+	ld.shared.v4.u32 	{%r1506, %r1507, %r1508, %r1509}, [%rd291];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1260,%r1299,%r1267,%r1306}, {%r1506,%r1507}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1710,38 +1724,38 @@ $L__BB0_61:
 	bar.sync 	0;
 	shr.u32 	%r1512, %r1701, 4;
 	and.b32  	%r1513, %r1512, 268435454;
-	add.s32 	%r1514, %r1732, %r1513;
+	add.s32 	%r1514, %r1735, %r1513;
 	setp.gt.s32 	%p60, %r35, %r1514;
 	and.pred  	%p61, %p60, %p18;
 	@%p61 bra 	$L__BB0_62;
 	bra.uni 	$L__BB0_78;
 
 $L__BB0_62:
-	shr.u32 	%r1734, %r4, 5;
+	shr.u32 	%r1737, %r4, 5;
 
 $L__BB0_63:
 	.pragma "nounroll";
-	setp.lt.u32 	%p62, %r1734, 8;
-	selp.b64 	%rd280, %rd21, %rd360, %p62;
-	shl.b32 	%r1520, %r1734, 2;
+	setp.lt.u32 	%p62, %r1737, 8;
+	selp.b64 	%rd292, %rd21, %rd380, %p62;
+	shl.b32 	%r1520, %r1737, 2;
 	and.b32  	%r1521, %r1520, 28;
 	// begin inline asm
-	mov.b64 {%r1516,%r1517}, %rd280;
+	mov.b64 {%r1516,%r1517}, %rd292;
 	// end inline asm
 	mov.u32 	%r1522, 31;
 	mov.u32 	%r1523, -1;
 	shfl.sync.idx.b32 	%r1519|%p63, %r1517, %r1521, %r1522, %r1523;
 	shfl.sync.idx.b32 	%r1518|%p64, %r1516, %r1521, %r1522, %r1523;
 	// begin inline asm
-	mov.b64 %rd281, {%r1518,%r1519};
+	mov.b64 %rd293, {%r1518,%r1519};
 	// end inline asm
 	and.b32  	%r1527, %r36, 2147483520;
 	or.b32  	%r1528, %r1527, 32;
-	mad.lo.s32 	%r1529, %r1734, %r1528, %r1733;
-	cvt.u32.u64 	%r1530, %rd281;
+	mad.lo.s32 	%r1529, %r1737, %r1528, %r1736;
+	cvt.u32.u64 	%r1530, %rd293;
 	and.b32  	%r104, %r1530, 31;
 	shl.b32 	%r1531, %r5, 1;
-	add.s32 	%r1532, %r1732, %r1531;
+	add.s32 	%r1532, %r1735, %r1531;
 	sub.s32 	%r1533, %r35, %r1532;
 	min.s32 	%r1534, %r1533, %r5;
 	mul.lo.s32 	%r1535, %r1534, 160;
@@ -1752,7 +1766,7 @@ $L__BB0_63:
 	mul.lo.s32 	%r1538, %r1532, 160;
 	sub.s32 	%r1539, %r1538, %r104;
 	cvt.s64.s32 	%rd35, %r1539;
-	cvt.u32.u64 	%r1540, %rd168;
+	cvt.u32.u64 	%r1540, %rd180;
 	add.s32 	%r107, %r1529, %r1540;
 	shl.b32 	%r1542, %r4, 4;
 	and.b32  	%r1543, %r1542, 496;
@@ -1760,13 +1774,13 @@ $L__BB0_63:
 	setp.gt.s32 	%p65, %r1544, %r106;
 	@%p65 bra 	$L__BB0_65;
 
-	cvt.u64.u32 	%rd284, %r1543;
-	add.s64 	%rd285, %rd284, %rd35;
+	cvt.u64.u32 	%rd298, %r1543;
+	add.s64 	%rd299, %rd298, %rd35;
 	add.s32 	%r1545, %r107, %r1543;
-	cvta.to.global.u64 	%rd286, %rd281;
-	add.s64 	%rd283, %rd286, %rd285;
+	cvta.to.global.u64 	%rd300, %rd293;
+	add.s64 	%rd296, %rd300, %rd299;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1545], [%rd283], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1545], [%rd296], 16, %rd295;
 	// end inline asm
 
 $L__BB0_65:
@@ -1775,13 +1789,13 @@ $L__BB0_65:
 	@%p66 bra 	$L__BB0_67;
 
 	or.b32  	%r1557, %r1543, 512;
-	cvt.u64.u32 	%rd288, %r1557;
-	add.s64 	%rd289, %rd288, %rd35;
+	cvt.u64.u32 	%rd304, %r1557;
+	add.s64 	%rd305, %rd304, %rd35;
 	add.s32 	%r1553, %r107, %r1557;
-	cvta.to.global.u64 	%rd290, %rd281;
-	add.s64 	%rd287, %rd290, %rd289;
+	cvta.to.global.u64 	%rd306, %rd293;
+	add.s64 	%rd302, %rd306, %rd305;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1553], [%rd287], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1553], [%rd302], 16, %rd295;
 	// end inline asm
 
 $L__BB0_67:
@@ -1790,25 +1804,25 @@ $L__BB0_67:
 	@%p67 bra 	$L__BB0_69;
 
 	or.b32  	%r1566, %r1543, 1024;
-	cvt.u64.u32 	%rd292, %r1566;
-	add.s64 	%rd293, %rd292, %rd35;
+	cvt.u64.u32 	%rd310, %r1566;
+	add.s64 	%rd311, %rd310, %rd35;
 	add.s32 	%r1562, %r107, %r1566;
-	cvta.to.global.u64 	%rd294, %rd281;
-	add.s64 	%rd291, %rd294, %rd293;
+	cvta.to.global.u64 	%rd312, %rd293;
+	add.s64 	%rd308, %rd312, %rd311;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1562], [%rd291], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1562], [%rd308], 16, %rd295;
 	// end inline asm
 
 $L__BB0_69:
 	and.b32  	%r1570, %r106, -16;
-	add.s32 	%r1735, %r1570, %r1543;
-	setp.ge.s32 	%p68, %r1735, %r105;
+	add.s32 	%r1738, %r1570, %r1543;
+	setp.ge.s32 	%p68, %r1738, %r105;
 	@%p68 bra 	$L__BB0_77;
 
-	cvt.u32.u64 	%r1710, %rd281;
+	cvt.u32.u64 	%r1710, %rd293;
 	and.b32  	%r1709, %r1710, 31;
 	shl.b32 	%r1708, %r5, 1;
-	add.s32 	%r1707, %r1732, %r1708;
+	add.s32 	%r1707, %r1735, %r1708;
 	mov.u32 	%r1575, -161;
 	sub.s32 	%r1576, %r1575, %r1543;
 	not.b32 	%r1581, %r35;
@@ -1825,103 +1839,103 @@ $L__BB0_69:
 	@%p69 bra 	$L__BB0_74;
 
 	add.s32 	%r1596, %r1570, %r1543;
-	cvt.s64.s32 	%rd296, %r1596;
-	add.s64 	%rd297, %rd296, %rd35;
+	cvt.s64.s32 	%rd314, %r1596;
+	add.s64 	%rd315, %rd314, %rd35;
 	sub.s32 	%r1597, %r106, %r1596;
 	max.s32 	%r1591, %r1597, 0;
 	add.s32 	%r1590, %r107, %r1596;
-	cvta.to.global.u64 	%rd298, %rd281;
-	add.s64 	%rd295, %rd298, %rd297;
+	cvta.to.global.u64 	%rd316, %rd293;
+	add.s64 	%rd313, %rd316, %rd315;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1590], [%rd295], 16, %r1591;
+	cp.async.cg.shared.global [%r1590], [%rd313], 16, %r1591;
 	// end inline asm
-	add.s32 	%r1735, %r1596, 512;
+	add.s32 	%r1738, %r1596, 512;
 	setp.eq.s32 	%p70, %r109, 1;
 	@%p70 bra 	$L__BB0_74;
 
 	add.s32 	%r1605, %r1596, 512;
-	cvt.s64.s32 	%rd300, %r1605;
-	add.s64 	%rd301, %rd300, %rd35;
+	cvt.s64.s32 	%rd318, %r1605;
+	add.s64 	%rd319, %rd318, %rd35;
 	sub.s32 	%r1606, %r106, %r1605;
 	max.s32 	%r1599, %r1606, 0;
 	add.s32 	%r1598, %r107, %r1605;
-	add.s64 	%rd299, %rd298, %rd301;
+	add.s64 	%rd317, %rd316, %rd319;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1598], [%rd299], 16, %r1599;
+	cp.async.cg.shared.global [%r1598], [%rd317], 16, %r1599;
 	// end inline asm
-	add.s32 	%r1735, %r1596, 1024;
+	add.s32 	%r1738, %r1596, 1024;
 	setp.eq.s32 	%p71, %r109, 2;
 	@%p71 bra 	$L__BB0_74;
 
-	cvt.s64.s32 	%rd304, %r1735;
-	add.s64 	%rd305, %rd304, %rd35;
-	sub.s32 	%r1609, %r106, %r1735;
+	cvt.s64.s32 	%rd322, %r1738;
+	add.s64 	%rd323, %rd322, %rd35;
+	sub.s32 	%r1609, %r106, %r1738;
 	max.s32 	%r1608, %r1609, 0;
-	add.s64 	%rd303, %rd298, %rd305;
-	add.s32 	%r1607, %r107, %r1735;
+	add.s64 	%rd321, %rd316, %rd323;
+	add.s32 	%r1607, %r107, %r1738;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1607], [%rd303], 16, %r1608;
+	cp.async.cg.shared.global [%r1607], [%rd321], 16, %r1608;
 	// end inline asm
-	add.s32 	%r1735, %r1596, 1536;
+	add.s32 	%r1738, %r1596, 1536;
 
 $L__BB0_74:
 	setp.lt.u32 	%p72, %r108, 1536;
 	@%p72 bra 	$L__BB0_77;
 
-	cvta.to.global.u64 	%rd36, %rd281;
+	cvta.to.global.u64 	%rd36, %rd293;
 
 $L__BB0_76:
-	cvt.s64.s32 	%rd311, %r1735;
-	add.s64 	%rd312, %rd311, %rd35;
-	sub.s32 	%r1623, %r106, %r1735;
+	cvt.s64.s32 	%rd329, %r1738;
+	add.s64 	%rd330, %rd329, %rd35;
+	sub.s32 	%r1623, %r106, %r1738;
 	max.s32 	%r1616, %r1623, 0;
-	add.s64 	%rd307, %rd36, %rd312;
-	add.s32 	%r1615, %r107, %r1735;
+	add.s64 	%rd325, %rd36, %rd330;
+	add.s32 	%r1615, %r107, %r1738;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1615], [%rd307], 16, %r1616;
+	cp.async.cg.shared.global [%r1615], [%rd325], 16, %r1616;
 	// end inline asm
-	add.s32 	%r1624, %r1735, 512;
-	cvt.s64.s32 	%rd313, %r1624;
-	add.s64 	%rd314, %rd313, %rd35;
+	add.s32 	%r1624, %r1738, 512;
+	cvt.s64.s32 	%rd331, %r1624;
+	add.s64 	%rd332, %rd331, %rd35;
 	sub.s32 	%r1625, %r106, %r1624;
 	max.s32 	%r1618, %r1625, 0;
 	add.s32 	%r1617, %r107, %r1624;
-	add.s64 	%rd308, %rd36, %rd314;
+	add.s64 	%rd326, %rd36, %rd332;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1617], [%rd308], 16, %r1618;
+	cp.async.cg.shared.global [%r1617], [%rd326], 16, %r1618;
 	// end inline asm
-	add.s32 	%r1626, %r1735, 1024;
-	cvt.s64.s32 	%rd315, %r1626;
-	add.s64 	%rd316, %rd315, %rd35;
+	add.s32 	%r1626, %r1738, 1024;
+	cvt.s64.s32 	%rd333, %r1626;
+	add.s64 	%rd334, %rd333, %rd35;
 	sub.s32 	%r1627, %r106, %r1626;
 	max.s32 	%r1620, %r1627, 0;
 	add.s32 	%r1619, %r107, %r1626;
-	add.s64 	%rd309, %rd36, %rd316;
+	add.s64 	%rd327, %rd36, %rd334;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1619], [%rd309], 16, %r1620;
+	cp.async.cg.shared.global [%r1619], [%rd327], 16, %r1620;
 	// end inline asm
-	add.s32 	%r1628, %r1735, 1536;
-	cvt.s64.s32 	%rd317, %r1628;
-	add.s64 	%rd318, %rd317, %rd35;
+	add.s32 	%r1628, %r1738, 1536;
+	cvt.s64.s32 	%rd335, %r1628;
+	add.s64 	%rd336, %rd335, %rd35;
 	sub.s32 	%r1629, %r106, %r1628;
 	max.s32 	%r1622, %r1629, 0;
 	add.s32 	%r1621, %r107, %r1628;
-	add.s64 	%rd310, %rd36, %rd318;
+	add.s64 	%rd328, %rd36, %rd336;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1621], [%rd310], 16, %r1622;
+	cp.async.cg.shared.global [%r1621], [%rd328], 16, %r1622;
 	// end inline asm
-	add.s32 	%r1735, %r1735, 2048;
-	setp.lt.s32 	%p73, %r1735, %r105;
+	add.s32 	%r1738, %r1738, 2048;
+	setp.lt.s32 	%p73, %r1738, %r105;
 	@%p73 bra 	$L__BB0_76;
 
 $L__BB0_77:
-	add.s32 	%r1734, %r1734, %r5;
-	setp.lt.u32 	%p74, %r1734, 16;
+	add.s32 	%r1737, %r1737, %r5;
+	setp.lt.u32 	%p74, %r1737, 16;
 	@%p74 bra 	$L__BB0_63;
 
 $L__BB0_78:
 	shl.b32 	%r1633, %r5, 1;
-	add.s32 	%r1634, %r1732, %r1633;
+	add.s32 	%r1634, %r1735, %r1633;
 	sub.s32 	%r1635, %r35, %r1634;
 	min.s32 	%r1636, %r1635, %r5;
 	shl.b32 	%r1637, %r1636, 5;
@@ -1933,28 +1947,28 @@ $L__BB0_78:
 	shl.b32 	%r1646, %r4, 3;
 	add.s32 	%r120, %r1644, %r1646;
 	shl.b32 	%r1647, %r4, 4;
-	cvt.u32.u64 	%r1648, %rd168;
+	cvt.u32.u64 	%r1648, %rd180;
 	add.s32 	%r1649, %r1647, %r1648;
 	mad.lo.s32 	%r1650, %r5, 2560, 2032;
 	and.b32  	%r1651, %r1650, -2048;
 	add.s32 	%r1652, %r1649, %r1651;
-	add.s32 	%r1653, %r1652, %r1733;
+	add.s32 	%r1653, %r1652, %r1736;
 	add.s32 	%r121, %r1653, 512;
 	or.b32  	%r122, %r37, 64;
-	mov.u32 	%r1737, 0;
+	mov.u32 	%r1740, 0;
 
 $L__BB0_80:
 	.pragma "nounroll";
-	add.s32 	%r1656, %r1737, %r1714;
+	add.s32 	%r1656, %r1740, %r1717;
 	mad.lo.s32 	%r1657, %r1656, %r164, %r120;
-	mad.lo.s32 	%r1655, %r1737, %r122, %r121;
-	mul.wide.u32 	%rd321, %r1657, 2;
-	add.s64 	%rd320, %rd33, %rd321;
+	mad.lo.s32 	%r1655, %r1740, %r122, %r121;
+	mul.wide.u32 	%rd339, %r1657, 2;
+	add.s64 	%rd338, %rd33, %rd339;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1655], [%rd320], 16;
+	cp.async.ca.shared.global [%r1655], [%rd338], 16;
 	// end inline asm
-	add.s32 	%r1737, %r1737, 1;
-	setp.lt.s32 	%p78, %r1737, %r191;
+	add.s32 	%r1740, %r1740, 1;
+	setp.lt.s32 	%p78, %r1740, %r191;
 	@%p78 bra 	$L__BB0_80;
 
 $L__BB0_81:
@@ -1966,22 +1980,22 @@ $L__BB0_81:
 	and.b32  	%r1661, %r1660, -2048;
 	or.b32  	%r1662, %r1661, 512;
 	mad.lo.s32 	%r1663, %r191, %r1659, %r1662;
-	sub.s32 	%r1733, %r1663, %r1733;
-	add.s32 	%r1732, %r1732, %r5;
-	setp.lt.s32 	%p79, %r1732, %r35;
+	sub.s32 	%r1736, %r1663, %r1736;
+	add.s32 	%r1735, %r1735, %r5;
+	setp.lt.s32 	%p79, %r1735, %r35;
 	@%p79 bra 	$L__BB0_59;
 
 $L__BB0_82:
 	and.b32  	%r127, %r4, 31;
 	shl.b32 	%r1665, %r4, 4;
-	cvt.u64.u32 	%rd322, %r1665;
-	mov.u64 	%rd323, shared;
-	add.s64 	%rd324, %rd323, %rd322;
+	cvt.u64.u32 	%rd340, %r1665;
+	mov.u64 	%rd341, shared;
+	add.s64 	%rd342, %rd341, %rd340;
 	add.f32 	%f213, %f315, %f319;
 	add.f32 	%f214, %f314, %f318;
 	add.f32 	%f215, %f313, %f317;
 	add.f32 	%f216, %f312, %f316;
-	st.shared.v4.f32 	[%rd324], {%f216, %f215, %f214, %f213};
+	st.shared.v4.f32 	[%rd342], {%f216, %f215, %f214, %f213};
 	bar.sync 	0;
 	shr.u32 	%r1666, %r4, 5;
 	setp.ne.s32 	%p80, %r1666, 0;
@@ -1995,114 +2009,114 @@ $L__BB0_82:
 	@%p81 bra 	$L__BB0_90;
 
 	add.s32 	%r1672, %r5, -1;
-	and.b32  	%r1742, %r5, 3;
+	and.b32  	%r1745, %r5, 3;
 	setp.lt.u32 	%p82, %r1672, 3;
 	mov.f32 	%f347, 0f00000000;
-	mov.u32 	%r1740, 0;
+	mov.u32 	%r1743, 0;
 	mov.f32 	%f346, %f347;
 	mov.f32 	%f345, %f347;
 	mov.f32 	%f344, %f347;
 	@%p82 bra 	$L__BB0_87;
 
-	sub.s32 	%r1739, %r5, %r1742;
+	sub.s32 	%r1742, %r5, %r1745;
 
 $L__BB0_86:
 	.pragma "nounroll";
-	shl.b32 	%r1676, %r1740, 5;
+	shl.b32 	%r1676, %r1743, 5;
 	or.b32  	%r1677, %r1676, %r127;
 	shl.b32 	%r1678, %r1677, 4;
-	cvt.u64.u32 	%rd325, %r1678;
-	add.s64 	%rd327, %rd323, %rd325;
-	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd327];
+	cvt.u64.u32 	%rd343, %r1678;
+	add.s64 	%rd345, %rd341, %rd343;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd345];
 	add.f32 	%f238, %f344, %f230;
 	add.f32 	%f239, %f345, %f231;
 	add.f32 	%f240, %f346, %f232;
 	add.f32 	%f241, %f347, %f233;
 	add.s32 	%r1679, %r1678, 512;
-	cvt.u64.u32 	%rd328, %r1679;
-	add.s64 	%rd329, %rd323, %rd328;
-	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd329];
+	cvt.u64.u32 	%rd346, %r1679;
+	add.s64 	%rd347, %rd341, %rd346;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd347];
 	add.f32 	%f250, %f238, %f242;
 	add.f32 	%f251, %f239, %f243;
 	add.f32 	%f252, %f240, %f244;
 	add.f32 	%f253, %f241, %f245;
 	add.s32 	%r1680, %r1678, 1024;
-	cvt.u64.u32 	%rd330, %r1680;
-	add.s64 	%rd331, %rd323, %rd330;
-	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd331];
+	cvt.u64.u32 	%rd348, %r1680;
+	add.s64 	%rd349, %rd341, %rd348;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd349];
 	add.f32 	%f262, %f250, %f254;
 	add.f32 	%f263, %f251, %f255;
 	add.f32 	%f264, %f252, %f256;
 	add.f32 	%f265, %f253, %f257;
 	add.s32 	%r1681, %r1678, 1536;
-	cvt.u64.u32 	%rd332, %r1681;
-	add.s64 	%rd333, %rd323, %rd332;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd333];
+	cvt.u64.u32 	%rd350, %r1681;
+	add.s64 	%rd351, %rd341, %rd350;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd351];
 	add.f32 	%f344, %f262, %f266;
 	add.f32 	%f345, %f263, %f267;
 	add.f32 	%f346, %f264, %f268;
 	add.f32 	%f347, %f265, %f269;
-	add.s32 	%r1740, %r1740, 4;
-	add.s32 	%r1739, %r1739, -4;
-	setp.ne.s32 	%p83, %r1739, 0;
+	add.s32 	%r1743, %r1743, 4;
+	add.s32 	%r1742, %r1742, -4;
+	setp.ne.s32 	%p83, %r1742, 0;
 	@%p83 bra 	$L__BB0_86;
 
 $L__BB0_87:
-	setp.eq.s32 	%p84, %r1742, 0;
+	setp.eq.s32 	%p84, %r1745, 0;
 	@%p84 bra 	$L__BB0_90;
 
 	and.b32  	%r1684, %r1665, 496;
-	shl.b32 	%r1685, %r1740, 9;
-	or.b32  	%r1741, %r1684, %r1685;
+	shl.b32 	%r1685, %r1743, 9;
+	or.b32  	%r1744, %r1684, %r1685;
 
 $L__BB0_89:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd334, %r1741;
-	add.s64 	%rd336, %rd323, %rd334;
-	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd336];
+	cvt.u64.u32 	%rd352, %r1744;
+	add.s64 	%rd354, %rd341, %rd352;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd354];
 	add.f32 	%f344, %f344, %f274;
 	add.f32 	%f345, %f345, %f275;
 	add.f32 	%f346, %f346, %f276;
 	add.f32 	%f347, %f347, %f277;
-	add.s32 	%r1741, %r1741, 512;
-	add.s32 	%r1742, %r1742, -1;
-	setp.ne.s32 	%p85, %r1742, 0;
+	add.s32 	%r1744, %r1744, 512;
+	add.s32 	%r1745, %r1745, -1;
+	setp.ne.s32 	%p85, %r1745, 0;
 	@%p85 bra 	$L__BB0_89;
 
 $L__BB0_90:
-	ld.param.u64 	%rd351, [product8_param_0+80];
+	ld.param.u64 	%rd369, [product8_param_0+80];
 	shl.b32 	%r1687, %r4, 1;
 	and.b32  	%r1688, %r1687, 6;
-	add.s32 	%r141, %r1714, %r1688;
-	setp.ge.s32 	%p86, %r141, %r1715;
+	add.s32 	%r141, %r1717, %r1688;
+	setp.ge.s32 	%p86, %r141, %r1718;
 	setp.lt.s32 	%p87, %r33, 1;
 	or.pred  	%p88, %p86, %p87;
-	cvta.to.global.u64 	%rd337, %rd351;
-	mul.wide.s32 	%rd338, %r141, 8;
-	add.s64 	%rd37, %rd337, %rd338;
+	cvta.to.global.u64 	%rd355, %rd369;
+	mul.wide.s32 	%rd356, %r141, 8;
+	add.s64 	%rd37, %rd355, %rd356;
 	@%p88 bra 	$L__BB0_98;
 
-	ld.param.u64 	%rd352, [product8_param_0+72];
+	ld.param.u64 	%rd370, [product8_param_0+72];
 	ld.param.u32 	%r1702, [product8_param_0+88];
-	setp.ne.s64 	%p89, %rd352, 0;
+	setp.ne.s64 	%p89, %rd370, 0;
 	setp.eq.s32 	%p90, %r1702, 2;
 	and.pred  	%p91, %p89, %p90;
 	@%p91 bra 	$L__BB0_93;
 	bra.uni 	$L__BB0_92;
 
 $L__BB0_93:
-	ld.global.v2.u32 	{%r1743, %r1690}, [%rd37];
+	ld.global.v2.u32 	{%r1746, %r1690}, [%rd37];
 	mov.b32 	%f348, %r1690;
 	bra.uni 	$L__BB0_94;
 
 $L__BB0_92:
 	mov.f32 	%f348, 0f3F800000;
-	mov.u32 	%r1743, %r141;
+	mov.u32 	%r1746, %r141;
 
 $L__BB0_94:
 	setp.eq.s32 	%p104, %r167, 0;
 	mov.u32 	%r1703, %ctaid.z;
-	mad.lo.s32 	%r1693, %r165, %r1703, %r1743;
+	mad.lo.s32 	%r1693, %r165, %r1703, %r1746;
 	mad.lo.s32 	%r145, %r1693, %r166, %r32;
 	@%p104 bra 	$L__BB0_96;
 
@@ -2121,41 +2135,41 @@ $L__BB0_94:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f284;
 	// end inline asm
-	mul.wide.u32 	%rd339, %r145, 2;
-	add.s64 	%rd340, %rd1, %rd339;
-	st.global.u16 	[%rd340], %rs13;
+	mul.wide.u32 	%rd357, %r145, 2;
+	add.s64 	%rd358, %rd1, %rd357;
+	st.global.u16 	[%rd358], %rs13;
 	bra.uni 	$L__BB0_98;
 
 $L__BB0_96:
 	mul.f32 	%f291, %f344, %f348;
-	mul.wide.u32 	%rd341, %r145, 4;
-	add.s64 	%rd342, %rd1, %rd341;
-	st.global.f32 	[%rd342], %f291;
+	mul.wide.u32 	%rd359, %r145, 4;
+	add.s64 	%rd360, %rd1, %rd359;
+	st.global.f32 	[%rd360], %f291;
 	setp.lt.s32 	%p94, %r33, 9;
 	@%p94 bra 	$L__BB0_98;
 
 	add.s32 	%r1694, %r145, 8;
-	mul.wide.u32 	%rd343, %r1694, 4;
-	add.s64 	%rd344, %rd1, %rd343;
+	mul.wide.u32 	%rd361, %r1694, 4;
+	add.s64 	%rd362, %rd1, %rd361;
 	mul.f32 	%f292, %f346, %f348;
-	st.global.f32 	[%rd344], %f292;
+	st.global.f32 	[%rd362], %f292;
 
 $L__BB0_98:
-	add.s32 	%r1744, %r141, 1;
-	setp.ge.s32 	%p96, %r1744, %r1715;
+	add.s32 	%r1747, %r141, 1;
+	setp.ge.s32 	%p96, %r1747, %r1718;
 	or.pred  	%p97, %p96, %p87;
 	@%p97 bra 	$L__BB0_106;
 
-	ld.param.u64 	%rd353, [product8_param_0+72];
+	ld.param.u64 	%rd371, [product8_param_0+72];
 	ld.param.u32 	%r1704, [product8_param_0+88];
-	setp.ne.s64 	%p98, %rd353, 0;
+	setp.ne.s64 	%p98, %rd371, 0;
 	setp.eq.s32 	%p99, %r1704, 2;
 	and.pred  	%p100, %p98, %p99;
 	@%p100 bra 	$L__BB0_101;
 	bra.uni 	$L__BB0_100;
 
 $L__BB0_101:
-	ld.global.v2.u32 	{%r1744, %r1696}, [%rd37+8];
+	ld.global.v2.u32 	{%r1747, %r1696}, [%rd37+8];
 	mov.b32 	%f349, %r1696;
 	bra.uni 	$L__BB0_102;
 
@@ -2165,7 +2179,7 @@ $L__BB0_100:
 $L__BB0_102:
 	setp.eq.s32 	%p105, %r167, 0;
 	mov.u32 	%r1705, %ctaid.z;
-	mad.lo.s32 	%r1699, %r165, %r1705, %r1744;
+	mad.lo.s32 	%r1699, %r165, %r1705, %r1747;
 	mad.lo.s32 	%r150, %r1699, %r166, %r32;
 	@%p105 bra 	$L__BB0_104;
 
@@ -2184,24 +2198,24 @@ $L__BB0_102:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f295;
 	// end inline asm
-	mul.wide.u32 	%rd345, %r150, 2;
-	add.s64 	%rd346, %rd1, %rd345;
-	st.global.u16 	[%rd346], %rs14;
+	mul.wide.u32 	%rd363, %r150, 2;
+	add.s64 	%rd364, %rd1, %rd363;
+	st.global.u16 	[%rd364], %rs14;
 	bra.uni 	$L__BB0_106;
 
 $L__BB0_104:
 	mul.f32 	%f302, %f345, %f349;
-	mul.wide.u32 	%rd347, %r150, 4;
-	add.s64 	%rd348, %rd1, %rd347;
-	st.global.f32 	[%rd348], %f302;
+	mul.wide.u32 	%rd365, %r150, 4;
+	add.s64 	%rd366, %rd1, %rd365;
+	st.global.f32 	[%rd366], %f302;
 	setp.lt.s32 	%p103, %r33, 9;
 	@%p103 bra 	$L__BB0_106;
 
 	add.s32 	%r1700, %r150, 8;
-	mul.wide.u32 	%rd349, %r1700, 4;
-	add.s64 	%rd350, %rd1, %rd349;
+	mul.wide.u32 	%rd367, %r1700, 4;
+	add.s64 	%rd368, %rd1, %rd367;
 	mul.f32 	%f303, %f347, %f349;
-	st.global.f32 	[%rd350], %f303;
+	st.global.f32 	[%rd368], %f303;
 
 $L__BB0_106:
 	ret;

@@ -19,11 +19,11 @@ const sm_80: string = `.version 8.0
 	.reg .pred 	%p<106>;
 	.reg .b16 	%rs<15>;
 	.reg .f32 	%f<350>;
-	.reg .b32 	%r<2142>;
-	.reg .b64 	%rd<288>;
+	.reg .b32 	%r<2143>;
+	.reg .b64 	%rd<306>;
 
 
-	ld.param.v2.u32 	{%r2118, %r159}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r2119, %r159}, [product8_param_0+24];
 	ld.param.v2.u32 	{%r160, %r161}, [product8_param_0+32];
 	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+48];
 	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+64];
@@ -31,8 +31,8 @@ const sm_80: string = `.version 8.0
 	ld.param.u64 	%rd43, [product8_param_0+72];
 	ld.param.u64 	%rd42, [product8_param_0+56];
 	ld.param.u64 	%rd40, [product8_param_0+16];
-	ld.param.u64 	%rd284, [product8_param_0+8];
-	ld.param.u64 	%rd286, [product8_param_0];
+	ld.param.u64 	%rd302, [product8_param_0+8];
+	ld.param.u64 	%rd304, [product8_param_0];
 	cvta.to.global.u64 	%rd1, %rd42;
 	cvta.to.global.u64 	%rd5, %rd43;
 	setp.eq.s64 	%p1, %rd43, 0;
@@ -57,19 +57,19 @@ $L__BB0_2:
 	mul.wide.s32 	%rd45, %r6, 32;
 	add.s64 	%rd46, %rd5, %rd45;
 	ld.volatile.global.u64 	%rd47, [%rd46+24];
-	cvt.u32.u64 	%r2111, %rd47;
+	cvt.u32.u64 	%r2112, %rd47;
 	shr.u64 	%rd48, %rd47, 32;
 	cvt.u32.u64 	%r167, %rd48;
-	add.s32 	%r2112, %r167, %r2111;
+	add.s32 	%r2113, %r167, %r2112;
 	bra.uni 	$L__BB0_5;
 
 $L__BB0_4:
-	shl.b32 	%r2111, %r6, 3;
-	add.s32 	%r168, %r2111, 8;
-	min.s32 	%r2112, %r168, %r163;
+	shl.b32 	%r2112, %r6, 3;
+	add.s32 	%r168, %r2112, 8;
+	min.s32 	%r2113, %r168, %r163;
 
 $L__BB0_5:
-	mov.u32 	%r2117, %ctaid.x;
+	mov.u32 	%r2118, %ctaid.x;
 	@%p1 bra 	$L__BB0_7;
 
 	min.s32 	%r169, %r157, 2;
@@ -78,67 +78,67 @@ $L__BB0_5:
 	mul.wide.s32 	%rd51, %r169, 8;
 	add.s64 	%rd52, %rd50, %rd51;
 	ld.volatile.global.u64 	%rd53, [%rd52];
-	cvta.global.u64 	%rd286, %rd53;
+	cvta.global.u64 	%rd304, %rd53;
 	add.s32 	%r170, %r157, 1;
 	min.s32 	%r171, %r170, 2;
 	mul.wide.s32 	%rd54, %r171, 8;
 	add.s64 	%rd55, %rd50, %rd54;
 	ld.volatile.global.u64 	%rd56, [%rd55];
-	cvta.global.u64 	%rd284, %rd56;
+	cvta.global.u64 	%rd302, %rd56;
 
 $L__BB0_7:
 	setp.eq.s32 	%p6, %r159, 0;
-	mov.u32 	%r2116, 0;
+	mov.u32 	%r2117, 0;
 	setp.ne.s32 	%p7, %r165, 0;
 	or.pred  	%p8, %p7, %p6;
-	mov.u32 	%r2113, %r2116;
+	mov.u32 	%r2114, %r2117;
 	@%p8 bra 	$L__BB0_9;
 
-	add.s32 	%r173, %r2118, 15;
+	add.s32 	%r173, %r2119, 15;
 	shr.s32 	%r174, %r173, 4;
-	setp.lt.s32 	%p9, %r2117, %r174;
-	selp.b64 	%rd286, %rd286, %rd284, %p9;
-	selp.b32 	%r2113, 0, %r2118, %p9;
+	setp.lt.s32 	%p9, %r2118, %r174;
+	selp.b64 	%rd304, %rd304, %rd302, %p9;
+	selp.b32 	%r2114, 0, %r2119, %p9;
 	selp.b32 	%r175, 0, %r174, %p9;
-	sub.s32 	%r2117, %r2117, %r175;
-	selp.b32 	%r2118, %r2118, %r159, %p9;
+	sub.s32 	%r2118, %r2118, %r175;
+	selp.b32 	%r2119, %r2119, %r159, %p9;
 
 $L__BB0_9:
-	setp.eq.s32 	%p10, %r2113, 0;
+	setp.eq.s32 	%p10, %r2114, 0;
 	@%p10 bra 	$L__BB0_13;
 
 	setp.eq.s32 	%p12, %r160, 0;
 	or.pred  	%p13, %p7, %p12;
-	mov.u32 	%r2116, %r2113;
+	mov.u32 	%r2117, %r2114;
 	@%p13 bra 	$L__BB0_13;
 
-	add.s32 	%r177, %r2118, 15;
+	add.s32 	%r177, %r2119, 15;
 	shr.s32 	%r24, %r177, 4;
-	setp.lt.s32 	%p14, %r2117, %r24;
-	mov.u32 	%r2116, %r2113;
+	setp.lt.s32 	%p14, %r2118, %r24;
+	mov.u32 	%r2117, %r2114;
 	@%p14 bra 	$L__BB0_13;
 
-	sub.s32 	%r2117, %r2117, %r24;
-	add.s32 	%r2116, %r2118, %r2113;
-	mov.u64 	%rd286, %rd40;
-	mov.u32 	%r2118, %r160;
+	sub.s32 	%r2118, %r2118, %r24;
+	add.s32 	%r2117, %r2119, %r2114;
+	mov.u64 	%rd304, %rd40;
+	mov.u32 	%r2119, %r160;
 
 $L__BB0_13:
 	setp.eq.s32 	%p15, %r165, 0;
 	selp.b32 	%r178, 16, 8, %p15;
-	mul.lo.s32 	%r179, %r2117, %r178;
+	mul.lo.s32 	%r179, %r2118, %r178;
 	and.b32  	%r180, %r4, 28;
 	shr.u32 	%r181, %r180, 2;
 	or.b32  	%r31, %r179, %r181;
 	shr.u32 	%r182, %r161, 8;
 	mul.lo.s32 	%r183, %r182, 144;
-	add.s32 	%r184, %r2118, -1;
+	add.s32 	%r184, %r2119, -1;
 	min.s32 	%r185, %r31, %r184;
 	cvt.u64.u32 	%rd16, %r183;
 	mul.wide.u32 	%rd17, %r185, %r183;
 	@%p15 bra 	$L__BB0_15;
 
-	add.s64 	%rd287, %rd284, %rd17;
+	add.s64 	%rd305, %rd302, %rd17;
 	bra.uni 	$L__BB0_16;
 
 $L__BB0_15:
@@ -146,13 +146,13 @@ $L__BB0_15:
 	min.s32 	%r188, %r186, %r184;
 	cvt.u64.u32 	%rd57, %r188;
 	mul.lo.s64 	%rd58, %rd57, %rd16;
-	add.s64 	%rd287, %rd286, %rd58;
+	add.s64 	%rd305, %rd304, %rd58;
 
 $L__BB0_16:
-	add.s64 	%rd21, %rd286, %rd17;
-	add.s32 	%r32, %r31, %r2116;
-	sub.s32 	%r33, %r2118, %r31;
-	sub.s32 	%r189, %r2112, %r2111;
+	add.s64 	%rd21, %rd304, %rd17;
+	add.s32 	%r32, %r31, %r2117;
+	sub.s32 	%r33, %r2119, %r31;
+	sub.s32 	%r189, %r2113, %r2112;
 	setp.eq.s32 	%p16, %r189, 0;
 	@%p16 bra 	$L__BB0_106;
 
@@ -161,35 +161,38 @@ $L__BB0_16:
 	shr.u32 	%r192, %r191, 8;
 	mul.lo.s32 	%r193, %r192, %r190;
 	mov.u32 	%r194, %nctaid.z;
-	div.u32 	%r2129, %r193, %r194;
+	div.u32 	%r2130, %r193, %r194;
 	add.s32 	%r195, %r193, %r192;
 	div.u32 	%r35, %r195, %r194;
 	mad.lo.s32 	%r36, %r5, 144, 127;
 	shl.b32 	%r37, %r5, 9;
-	setp.gt.s32 	%p17, %r35, %r2129;
+	setp.gt.s32 	%p17, %r35, %r2130;
 	setp.lt.u32 	%p18, %r4, 512;
 	and.pred  	%p19, %p17, %p18;
 	@%p19 bra 	$L__BB0_18;
 	bra.uni 	$L__BB0_34;
 
 $L__BB0_18:
-	sub.s32 	%r196, %r35, %r2129;
+	sub.s32 	%r196, %r35, %r2130;
 	min.s32 	%r197, %r196, %r5;
 	mul.lo.s32 	%r38, %r197, 144;
 	shr.s32 	%r198, %r161, 31;
 	shr.u32 	%r199, %r198, 24;
 	add.s32 	%r200, %r161, %r199;
 	shr.s32 	%r201, %r200, 8;
-	sub.s32 	%r202, %r201, %r2129;
+	sub.s32 	%r202, %r201, %r2130;
 	mul.lo.s32 	%r39, %r202, 144;
-	shr.u32 	%r2119, %r4, 5;
-	mov.u64 	%rd65, shared;
+	shr.u32 	%r2120, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd61;
+	// end inline asm
+	mov.u64 	%rd67, shared;
 
 $L__BB0_19:
 	.pragma "nounroll";
-	setp.lt.u32 	%p20, %r2119, 8;
-	selp.b64 	%rd59, %rd21, %rd287, %p20;
-	shl.b32 	%r207, %r2119, 2;
+	setp.lt.u32 	%p20, %r2120, 8;
+	selp.b64 	%rd59, %rd21, %rd305, %p20;
+	shl.b32 	%r207, %r2120, 2;
 	and.b32  	%r208, %r207, 28;
 	// begin inline asm
 	mov.b64 {%r203,%r204}, %rd59;
@@ -204,7 +207,7 @@ $L__BB0_19:
 	and.b32  	%r214, %r36, 2147483520;
 	or.b32  	%r42, %r214, 32;
 	cvt.u32.u64 	%r215, %rd60;
-	mul.lo.s32 	%r43, %r2129, 144;
+	mul.lo.s32 	%r43, %r2130, 144;
 	add.s32 	%r216, %r43, %r215;
 	and.b32  	%r44, %r216, 31;
 	add.s32 	%r217, %r44, %r39;
@@ -216,17 +219,17 @@ $L__BB0_19:
 	setp.gt.s32 	%p23, %r224, %r45;
 	@%p23 bra 	$L__BB0_21;
 
-	cvt.u64.u32 	%rd62, %r223;
+	cvt.u64.u32 	%rd64, %r223;
 	sub.s32 	%r232, %r43, %r44;
-	cvt.s64.s32 	%rd63, %r232;
-	add.s64 	%rd64, %rd62, %rd63;
-	cvt.u32.u64 	%r233, %rd65;
-	mad.lo.s32 	%r234, %r2119, %r42, %r233;
+	cvt.s64.s32 	%rd65, %r232;
+	add.s64 	%rd66, %rd64, %rd65;
+	cvt.u32.u64 	%r233, %rd67;
+	mad.lo.s32 	%r234, %r2120, %r42, %r233;
 	add.s32 	%r225, %r234, %r223;
-	cvta.to.global.u64 	%rd66, %rd60;
-	add.s64 	%rd61, %rd66, %rd64;
+	cvta.to.global.u64 	%rd68, %rd60;
+	add.s64 	%rd62, %rd68, %rd66;
 	// begin inline asm
-	cp.async.cg.shared.global [%r225], [%rd61], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r225], [%rd62], 16, %rd61;
 	// end inline asm
 
 $L__BB0_21:
@@ -235,17 +238,17 @@ $L__BB0_21:
 	@%p24 bra 	$L__BB0_23;
 
 	or.b32  	%r243, %r223, 512;
-	cvt.u64.u32 	%rd68, %r243;
+	cvt.u64.u32 	%rd72, %r243;
 	sub.s32 	%r247, %r43, %r44;
-	cvt.s64.s32 	%rd69, %r247;
-	add.s64 	%rd70, %rd68, %rd69;
-	cvt.u32.u64 	%r248, %rd65;
-	mad.lo.s32 	%r249, %r2119, %r42, %r248;
+	cvt.s64.s32 	%rd73, %r247;
+	add.s64 	%rd74, %rd72, %rd73;
+	cvt.u32.u64 	%r248, %rd67;
+	mad.lo.s32 	%r249, %r2120, %r42, %r248;
 	add.s32 	%r239, %r249, %r243;
-	cvta.to.global.u64 	%rd72, %rd60;
-	add.s64 	%rd67, %rd72, %rd70;
+	cvta.to.global.u64 	%rd76, %rd60;
+	add.s64 	%rd70, %rd76, %rd74;
 	// begin inline asm
-	cp.async.cg.shared.global [%r239], [%rd67], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r239], [%rd70], 16, %rd61;
 	// end inline asm
 
 $L__BB0_23:
@@ -254,17 +257,17 @@ $L__BB0_23:
 	@%p25 bra 	$L__BB0_25;
 
 	or.b32  	%r258, %r223, 1024;
-	cvt.u64.u32 	%rd74, %r258;
+	cvt.u64.u32 	%rd80, %r258;
 	sub.s32 	%r262, %r43, %r44;
-	cvt.s64.s32 	%rd75, %r262;
-	add.s64 	%rd76, %rd74, %rd75;
-	cvt.u32.u64 	%r263, %rd65;
-	mad.lo.s32 	%r264, %r2119, %r42, %r263;
+	cvt.s64.s32 	%rd81, %r262;
+	add.s64 	%rd82, %rd80, %rd81;
+	cvt.u32.u64 	%r263, %rd67;
+	mad.lo.s32 	%r264, %r2120, %r42, %r263;
 	add.s32 	%r254, %r264, %r258;
-	cvta.to.global.u64 	%rd78, %rd60;
-	add.s64 	%rd73, %rd78, %rd76;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd78, %rd84, %rd82;
 	// begin inline asm
-	cp.async.cg.shared.global [%r254], [%rd73], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r254], [%rd78], 16, %rd61;
 	// end inline asm
 
 $L__BB0_25:
@@ -277,7 +280,7 @@ $L__BB0_25:
 	mov.u32 	%r281, -145;
 	sub.s32 	%r282, %r281, %r223;
 	not.b32 	%r283, %r35;
-	add.s32 	%r284, %r2129, %r283;
+	add.s32 	%r284, %r2130, %r283;
 	not.b32 	%r287, %r5;
 	max.s32 	%r288, %r284, %r287;
 	mad.lo.s32 	%r289, %r288, -144, %r282;
@@ -288,115 +291,115 @@ $L__BB0_25:
 	and.b32  	%r47, %r293, 3;
 	setp.eq.s32 	%p27, %r47, 0;
 	cvt.u32.u64 	%r294, %rd23;
-	add.s32 	%r2120, %r268, %r294;
+	add.s32 	%r2121, %r268, %r294;
 	@%p27 bra 	$L__BB0_30;
 
 	add.s32 	%r299, %r268, %r294;
-	cvt.s64.s32 	%rd80, %r299;
+	cvt.s64.s32 	%rd86, %r299;
 	sub.s32 	%r303, %r43, %r44;
-	cvt.s64.s32 	%rd81, %r303;
-	add.s64 	%rd82, %rd80, %rd81;
+	cvt.s64.s32 	%rd87, %r303;
+	add.s64 	%rd88, %rd86, %rd87;
 	sub.s32 	%r304, %r45, %r299;
 	max.s32 	%r296, %r304, 0;
-	cvt.u32.u64 	%r305, %rd65;
-	mad.lo.s32 	%r306, %r2119, %r42, %r305;
+	cvt.u32.u64 	%r305, %rd67;
+	mad.lo.s32 	%r306, %r2120, %r42, %r305;
 	add.s32 	%r295, %r306, %r299;
-	cvta.to.global.u64 	%rd84, %rd60;
-	add.s64 	%rd79, %rd84, %rd82;
+	cvta.to.global.u64 	%rd90, %rd60;
+	add.s64 	%rd85, %rd90, %rd88;
 	// begin inline asm
-	cp.async.cg.shared.global [%r295], [%rd79], 16, %r296;
+	cp.async.cg.shared.global [%r295], [%rd85], 16, %r296;
 	// end inline asm
-	add.s32 	%r2120, %r299, 512;
+	add.s32 	%r2121, %r299, 512;
 	setp.eq.s32 	%p28, %r47, 1;
 	@%p28 bra 	$L__BB0_30;
 
 	add.s32 	%r314, %r269, 512;
-	cvt.s64.s32 	%rd86, %r314;
-	add.s64 	%rd88, %rd86, %rd81;
+	cvt.s64.s32 	%rd92, %r314;
+	add.s64 	%rd94, %rd92, %rd87;
 	sub.s32 	%r320, %r45, %r314;
 	max.s32 	%r308, %r320, 0;
 	add.s32 	%r307, %r306, %r314;
-	add.s64 	%rd85, %rd84, %rd88;
+	add.s64 	%rd91, %rd90, %rd94;
 	// begin inline asm
-	cp.async.cg.shared.global [%r307], [%rd85], 16, %r308;
+	cp.async.cg.shared.global [%r307], [%rd91], 16, %r308;
 	// end inline asm
-	add.s32 	%r2120, %r269, 1024;
+	add.s32 	%r2121, %r269, 1024;
 	setp.eq.s32 	%p29, %r47, 2;
 	@%p29 bra 	$L__BB0_30;
 
-	cvt.s64.s32 	%rd92, %r2120;
-	add.s64 	%rd94, %rd92, %rd81;
-	sub.s32 	%r332, %r45, %r2120;
+	cvt.s64.s32 	%rd98, %r2121;
+	add.s64 	%rd100, %rd98, %rd87;
+	sub.s32 	%r332, %r45, %r2121;
 	max.s32 	%r326, %r332, 0;
-	add.s32 	%r325, %r306, %r2120;
-	add.s64 	%rd91, %rd84, %rd94;
+	add.s32 	%r325, %r306, %r2121;
+	add.s64 	%rd97, %rd90, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r325], [%rd91], 16, %r326;
+	cp.async.cg.shared.global [%r325], [%rd97], 16, %r326;
 	// end inline asm
-	add.s32 	%r2120, %r269, 1536;
+	add.s32 	%r2121, %r269, 1536;
 
 $L__BB0_30:
 	setp.lt.u32 	%p30, %r46, 1536;
 	@%p30 bra 	$L__BB0_33;
 
 	cvta.to.global.u64 	%rd24, %rd60;
-	cvt.u32.u64 	%r342, %rd65;
-	mad.lo.s32 	%r53, %r2119, %r42, %r342;
+	cvt.u32.u64 	%r342, %rd67;
+	mad.lo.s32 	%r53, %r2120, %r42, %r342;
 	sub.s32 	%r343, %r43, %r44;
 	cvt.s64.s32 	%rd25, %r343;
 	add.s32 	%r54, %r44, %r38;
 
 $L__BB0_32:
-	cvt.s64.s32 	%rd102, %r2120;
-	add.s64 	%rd103, %rd102, %rd25;
-	sub.s32 	%r352, %r45, %r2120;
+	cvt.s64.s32 	%rd108, %r2121;
+	add.s64 	%rd109, %rd108, %rd25;
+	sub.s32 	%r352, %r45, %r2121;
 	max.s32 	%r345, %r352, 0;
-	add.s64 	%rd98, %rd24, %rd103;
-	add.s32 	%r344, %r53, %r2120;
+	add.s64 	%rd104, %rd24, %rd109;
+	add.s32 	%r344, %r53, %r2121;
 	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd98], 16, %r345;
+	cp.async.cg.shared.global [%r344], [%rd104], 16, %r345;
 	// end inline asm
-	add.s32 	%r353, %r2120, 512;
-	cvt.s64.s32 	%rd104, %r353;
-	add.s64 	%rd105, %rd104, %rd25;
+	add.s32 	%r353, %r2121, 512;
+	cvt.s64.s32 	%rd110, %r353;
+	add.s64 	%rd111, %rd110, %rd25;
 	sub.s32 	%r354, %r45, %r353;
 	max.s32 	%r347, %r354, 0;
 	add.s32 	%r346, %r53, %r353;
-	add.s64 	%rd99, %rd24, %rd105;
+	add.s64 	%rd105, %rd24, %rd111;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd99], 16, %r347;
+	cp.async.cg.shared.global [%r346], [%rd105], 16, %r347;
 	// end inline asm
-	add.s32 	%r355, %r2120, 1024;
-	cvt.s64.s32 	%rd106, %r355;
-	add.s64 	%rd107, %rd106, %rd25;
+	add.s32 	%r355, %r2121, 1024;
+	cvt.s64.s32 	%rd112, %r355;
+	add.s64 	%rd113, %rd112, %rd25;
 	sub.s32 	%r356, %r45, %r355;
 	max.s32 	%r349, %r356, 0;
 	add.s32 	%r348, %r53, %r355;
-	add.s64 	%rd100, %rd24, %rd107;
+	add.s64 	%rd106, %rd24, %rd113;
 	// begin inline asm
-	cp.async.cg.shared.global [%r348], [%rd100], 16, %r349;
+	cp.async.cg.shared.global [%r348], [%rd106], 16, %r349;
 	// end inline asm
-	add.s32 	%r357, %r2120, 1536;
-	cvt.s64.s32 	%rd108, %r357;
-	add.s64 	%rd109, %rd108, %rd25;
+	add.s32 	%r357, %r2121, 1536;
+	cvt.s64.s32 	%rd114, %r357;
+	add.s64 	%rd115, %rd114, %rd25;
 	sub.s32 	%r358, %r45, %r357;
 	max.s32 	%r351, %r358, 0;
 	add.s32 	%r350, %r53, %r357;
-	add.s64 	%rd101, %rd24, %rd109;
+	add.s64 	%rd107, %rd24, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd101], 16, %r351;
+	cp.async.cg.shared.global [%r350], [%rd107], 16, %r351;
 	// end inline asm
-	add.s32 	%r2120, %r2120, 2048;
-	setp.lt.s32 	%p31, %r2120, %r54;
+	add.s32 	%r2121, %r2121, 2048;
+	setp.lt.s32 	%p31, %r2121, %r54;
 	@%p31 bra 	$L__BB0_32;
 
 $L__BB0_33:
-	add.s32 	%r2119, %r2119, %r5;
-	setp.lt.u32 	%p32, %r2119, 16;
+	add.s32 	%r2120, %r2120, %r5;
+	setp.lt.u32 	%p32, %r2120, 16;
 	@%p32 bra 	$L__BB0_19;
 
 $L__BB0_34:
-	sub.s32 	%r361, %r35, %r2129;
+	sub.s32 	%r361, %r35, %r2130;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
@@ -407,41 +410,41 @@ $L__BB0_34:
 	or.pred  	%p35, %p33, %p34;
 	@%p35 bra 	$L__BB0_37;
 
-	ld.param.u64 	%rd280, [product8_param_0+40];
-	shl.b32 	%r368, %r2129, 8;
+	ld.param.u64 	%rd298, [product8_param_0+40];
+	shl.b32 	%r368, %r2130, 8;
 	shl.b32 	%r370, %r4, 3;
 	add.s32 	%r60, %r368, %r370;
 	shl.b32 	%r371, %r4, 4;
-	cvta.to.global.u64 	%rd27, %rd280;
+	cvta.to.global.u64 	%rd27, %rd298;
 	mad.lo.s32 	%r374, %r5, 2304, 2032;
 	and.b32  	%r375, %r374, -2048;
-	mov.u64 	%rd110, shared;
-	cvt.u32.u64 	%r376, %rd110;
+	mov.u64 	%rd116, shared;
+	cvt.u32.u64 	%r376, %rd116;
 	add.s32 	%r377, %r375, %r376;
 	add.s32 	%r378, %r377, %r371;
-	add.s32 	%r2122, %r378, 512;
+	add.s32 	%r2123, %r378, 512;
 	add.s32 	%r62, %r37, 64;
-	mov.u32 	%r2123, 0;
+	mov.u32 	%r2124, 0;
 
 $L__BB0_36:
 	.pragma "nounroll";
-	add.s32 	%r380, %r2123, %r2111;
+	add.s32 	%r380, %r2124, %r2112;
 	mad.lo.s32 	%r381, %r380, %r162, %r60;
-	mul.wide.u32 	%rd112, %r381, 2;
-	add.s64 	%rd111, %rd27, %rd112;
+	mul.wide.u32 	%rd118, %r381, 2;
+	add.s64 	%rd117, %rd27, %rd118;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2122], [%rd111], 16;
+	cp.async.ca.shared.global [%r2123], [%rd117], 16;
 	// end inline asm
-	add.s32 	%r2122, %r2122, %r62;
-	add.s32 	%r2123, %r2123, 1;
-	setp.lt.s32 	%p36, %r2123, %r189;
+	add.s32 	%r2123, %r2123, %r62;
+	add.s32 	%r2124, %r2124, 1;
+	setp.lt.s32 	%p36, %r2124, %r189;
 	@%p36 bra 	$L__BB0_36;
 
 $L__BB0_37:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r67, %r2129, %r5;
+	add.s32 	%r67, %r2130, %r5;
 	setp.gt.s32 	%p38, %r35, %r67;
 	and.pred  	%p39, %p38, %p18;
 	@%p39 bra 	$L__BB0_38;
@@ -457,24 +460,27 @@ $L__BB0_38:
 	shr.s32 	%r392, %r391, 8;
 	sub.s32 	%r393, %r392, %r67;
 	mul.lo.s32 	%r69, %r393, 144;
-	shr.u32 	%r2124, %r4, 5;
-	mov.u64 	%rd119, shared;
+	shr.u32 	%r2125, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd121;
+	// end inline asm
+	mov.u64 	%rd127, shared;
 
 $L__BB0_39:
 	.pragma "nounroll";
-	setp.lt.u32 	%p40, %r2124, 8;
-	selp.b64 	%rd113, %rd21, %rd287, %p40;
-	shl.b32 	%r399, %r2124, 2;
+	setp.lt.u32 	%p40, %r2125, 8;
+	selp.b64 	%rd119, %rd21, %rd305, %p40;
+	shl.b32 	%r399, %r2125, 2;
 	and.b32  	%r400, %r399, 28;
 	// begin inline asm
-	mov.b64 {%r395,%r396}, %rd113;
+	mov.b64 {%r395,%r396}, %rd119;
 	// end inline asm
 	mov.u32 	%r401, 31;
 	mov.u32 	%r402, -1;
 	shfl.sync.idx.b32 	%r398|%p41, %r396, %r400, %r401, %r402;
 	shfl.sync.idx.b32 	%r397|%p42, %r395, %r400, %r401, %r402;
 	// begin inline asm
-	mov.b64 %rd114, {%r397,%r398};
+	mov.b64 %rd120, {%r397,%r398};
 	// end inline asm
 	and.b32  	%r406, %r36, 2147483520;
 	or.b32  	%r72, %r406, 32;
@@ -483,7 +489,7 @@ $L__BB0_39:
 	and.b32  	%r411, %r410, -2048;
 	or.b32  	%r412, %r411, 512;
 	mad.lo.s32 	%r73, %r189, %r408, %r412;
-	cvt.u32.u64 	%r413, %rd114;
+	cvt.u32.u64 	%r413, %rd120;
 	mul.lo.s32 	%r74, %r67, 144;
 	add.s32 	%r415, %r74, %r413;
 	and.b32  	%r75, %r415, 31;
@@ -496,18 +502,18 @@ $L__BB0_39:
 	setp.gt.s32 	%p43, %r423, %r76;
 	@%p43 bra 	$L__BB0_41;
 
-	cvt.u64.u32 	%rd116, %r422;
+	cvt.u64.u32 	%rd124, %r422;
 	sub.s32 	%r431, %r74, %r75;
-	cvt.s64.s32 	%rd117, %r431;
-	add.s64 	%rd118, %rd116, %rd117;
-	mad.lo.s32 	%r432, %r2124, %r72, %r73;
-	cvt.u32.u64 	%r433, %rd119;
+	cvt.s64.s32 	%rd125, %r431;
+	add.s64 	%rd126, %rd124, %rd125;
+	mad.lo.s32 	%r432, %r2125, %r72, %r73;
+	cvt.u32.u64 	%r433, %rd127;
 	add.s32 	%r434, %r432, %r433;
 	add.s32 	%r424, %r434, %r422;
-	cvta.to.global.u64 	%rd120, %rd114;
-	add.s64 	%rd115, %rd120, %rd118;
+	cvta.to.global.u64 	%rd128, %rd120;
+	add.s64 	%rd122, %rd128, %rd126;
 	// begin inline asm
-	cp.async.cg.shared.global [%r424], [%rd115], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r424], [%rd122], 16, %rd121;
 	// end inline asm
 
 $L__BB0_41:
@@ -516,18 +522,18 @@ $L__BB0_41:
 	@%p44 bra 	$L__BB0_43;
 
 	or.b32  	%r443, %r422, 512;
-	cvt.u64.u32 	%rd122, %r443;
+	cvt.u64.u32 	%rd132, %r443;
 	sub.s32 	%r447, %r74, %r75;
-	cvt.s64.s32 	%rd123, %r447;
-	add.s64 	%rd124, %rd122, %rd123;
-	mad.lo.s32 	%r448, %r2124, %r72, %r73;
-	cvt.u32.u64 	%r449, %rd119;
+	cvt.s64.s32 	%rd133, %r447;
+	add.s64 	%rd134, %rd132, %rd133;
+	mad.lo.s32 	%r448, %r2125, %r72, %r73;
+	cvt.u32.u64 	%r449, %rd127;
 	add.s32 	%r450, %r448, %r449;
 	add.s32 	%r439, %r450, %r443;
-	cvta.to.global.u64 	%rd126, %rd114;
-	add.s64 	%rd121, %rd126, %rd124;
+	cvta.to.global.u64 	%rd136, %rd120;
+	add.s64 	%rd130, %rd136, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r439], [%rd121], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r439], [%rd130], 16, %rd121;
 	// end inline asm
 
 $L__BB0_43:
@@ -536,18 +542,18 @@ $L__BB0_43:
 	@%p45 bra 	$L__BB0_45;
 
 	or.b32  	%r459, %r422, 1024;
-	cvt.u64.u32 	%rd128, %r459;
+	cvt.u64.u32 	%rd140, %r459;
 	sub.s32 	%r463, %r74, %r75;
-	cvt.s64.s32 	%rd129, %r463;
-	add.s64 	%rd130, %rd128, %rd129;
-	mad.lo.s32 	%r464, %r2124, %r72, %r73;
-	cvt.u32.u64 	%r465, %rd119;
+	cvt.s64.s32 	%rd141, %r463;
+	add.s64 	%rd142, %rd140, %rd141;
+	mad.lo.s32 	%r464, %r2125, %r72, %r73;
+	cvt.u32.u64 	%r465, %rd127;
 	add.s32 	%r466, %r464, %r465;
 	add.s32 	%r455, %r466, %r459;
-	cvta.to.global.u64 	%rd132, %rd114;
-	add.s64 	%rd127, %rd132, %rd130;
+	cvta.to.global.u64 	%rd144, %rd120;
+	add.s64 	%rd138, %rd144, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r455], [%rd127], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r455], [%rd138], 16, %rd121;
 	// end inline asm
 
 $L__BB0_45:
@@ -571,115 +577,115 @@ $L__BB0_45:
 	and.b32  	%r78, %r497, 3;
 	setp.eq.s32 	%p47, %r78, 0;
 	cvt.u32.u64 	%r498, %rd29;
-	add.s32 	%r2125, %r470, %r498;
+	add.s32 	%r2126, %r470, %r498;
 	@%p47 bra 	$L__BB0_50;
 
 	add.s32 	%r503, %r470, %r498;
-	cvt.s64.s32 	%rd134, %r503;
+	cvt.s64.s32 	%rd146, %r503;
 	sub.s32 	%r507, %r74, %r75;
-	cvt.s64.s32 	%rd135, %r507;
-	add.s64 	%rd136, %rd134, %rd135;
+	cvt.s64.s32 	%rd147, %r507;
+	add.s64 	%rd148, %rd146, %rd147;
 	sub.s32 	%r508, %r76, %r503;
 	max.s32 	%r500, %r508, 0;
-	mad.lo.s32 	%r509, %r2124, %r72, %r73;
-	cvt.u32.u64 	%r510, %rd119;
+	mad.lo.s32 	%r509, %r2125, %r72, %r73;
+	cvt.u32.u64 	%r510, %rd127;
 	add.s32 	%r511, %r509, %r510;
 	add.s32 	%r499, %r511, %r503;
-	cvta.to.global.u64 	%rd138, %rd114;
-	add.s64 	%rd133, %rd138, %rd136;
+	cvta.to.global.u64 	%rd150, %rd120;
+	add.s64 	%rd145, %rd150, %rd148;
 	// begin inline asm
-	cp.async.cg.shared.global [%r499], [%rd133], 16, %r500;
+	cp.async.cg.shared.global [%r499], [%rd145], 16, %r500;
 	// end inline asm
-	add.s32 	%r2125, %r503, 512;
+	add.s32 	%r2126, %r503, 512;
 	setp.eq.s32 	%p48, %r78, 1;
 	@%p48 bra 	$L__BB0_50;
 
-	cvta.to.global.u64 	%rd281, %rd114;
+	cvta.to.global.u64 	%rd299, %rd120;
 	add.s32 	%r519, %r471, 512;
-	cvt.s64.s32 	%rd140, %r519;
-	add.s64 	%rd142, %rd140, %rd135;
+	cvt.s64.s32 	%rd152, %r519;
+	add.s64 	%rd154, %rd152, %rd147;
 	sub.s32 	%r528, %r76, %r519;
 	max.s32 	%r513, %r528, 0;
 	add.s32 	%r512, %r511, %r519;
-	add.s64 	%rd139, %rd281, %rd142;
+	add.s64 	%rd151, %rd299, %rd154;
 	// begin inline asm
-	cp.async.cg.shared.global [%r512], [%rd139], 16, %r513;
+	cp.async.cg.shared.global [%r512], [%rd151], 16, %r513;
 	// end inline asm
-	add.s32 	%r2125, %r471, 1024;
+	add.s32 	%r2126, %r471, 1024;
 	setp.eq.s32 	%p49, %r78, 2;
 	@%p49 bra 	$L__BB0_50;
 
-	cvta.to.global.u64 	%rd282, %rd114;
-	cvt.s64.s32 	%rd146, %r2125;
-	add.s64 	%rd148, %rd146, %rd135;
-	sub.s32 	%r552, %r76, %r2125;
+	cvta.to.global.u64 	%rd300, %rd120;
+	cvt.s64.s32 	%rd158, %r2126;
+	add.s64 	%rd160, %rd158, %rd147;
+	sub.s32 	%r552, %r76, %r2126;
 	max.s32 	%r543, %r552, 0;
-	add.s32 	%r542, %r511, %r2125;
-	add.s64 	%rd145, %rd282, %rd148;
+	add.s32 	%r542, %r511, %r2126;
+	add.s64 	%rd157, %rd300, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r542], [%rd145], 16, %r543;
+	cp.async.cg.shared.global [%r542], [%rd157], 16, %r543;
 	// end inline asm
-	add.s32 	%r2125, %r471, 1536;
+	add.s32 	%r2126, %r471, 1536;
 
 $L__BB0_50:
 	setp.lt.u32 	%p50, %r77, 1536;
-	mad.lo.s32 	%r84, %r2124, %r72, %r73;
+	mad.lo.s32 	%r84, %r2125, %r72, %r73;
 	@%p50 bra 	$L__BB0_53;
 
-	cvta.to.global.u64 	%rd30, %rd114;
+	cvta.to.global.u64 	%rd30, %rd120;
 	sub.s32 	%r571, %r74, %r75;
 	cvt.s64.s32 	%rd31, %r571;
 	add.s32 	%r85, %r75, %r68;
-	cvt.u32.u64 	%r572, %rd119;
+	cvt.u32.u64 	%r572, %rd127;
 	add.s32 	%r86, %r84, %r572;
 
 $L__BB0_52:
-	cvt.s64.s32 	%rd156, %r2125;
-	add.s64 	%rd157, %rd156, %rd31;
-	sub.s32 	%r581, %r76, %r2125;
+	cvt.s64.s32 	%rd168, %r2126;
+	add.s64 	%rd169, %rd168, %rd31;
+	sub.s32 	%r581, %r76, %r2126;
 	max.s32 	%r574, %r581, 0;
-	add.s64 	%rd152, %rd30, %rd157;
-	add.s32 	%r573, %r86, %r2125;
+	add.s64 	%rd164, %rd30, %rd169;
+	add.s32 	%r573, %r86, %r2126;
 	// begin inline asm
-	cp.async.cg.shared.global [%r573], [%rd152], 16, %r574;
+	cp.async.cg.shared.global [%r573], [%rd164], 16, %r574;
 	// end inline asm
-	add.s32 	%r582, %r2125, 512;
-	cvt.s64.s32 	%rd158, %r582;
-	add.s64 	%rd159, %rd158, %rd31;
+	add.s32 	%r582, %r2126, 512;
+	cvt.s64.s32 	%rd170, %r582;
+	add.s64 	%rd171, %rd170, %rd31;
 	sub.s32 	%r583, %r76, %r582;
 	max.s32 	%r576, %r583, 0;
 	add.s32 	%r575, %r86, %r582;
-	add.s64 	%rd153, %rd30, %rd159;
+	add.s64 	%rd165, %rd30, %rd171;
 	// begin inline asm
-	cp.async.cg.shared.global [%r575], [%rd153], 16, %r576;
+	cp.async.cg.shared.global [%r575], [%rd165], 16, %r576;
 	// end inline asm
-	add.s32 	%r584, %r2125, 1024;
-	cvt.s64.s32 	%rd160, %r584;
-	add.s64 	%rd161, %rd160, %rd31;
+	add.s32 	%r584, %r2126, 1024;
+	cvt.s64.s32 	%rd172, %r584;
+	add.s64 	%rd173, %rd172, %rd31;
 	sub.s32 	%r585, %r76, %r584;
 	max.s32 	%r578, %r585, 0;
 	add.s32 	%r577, %r86, %r584;
-	add.s64 	%rd154, %rd30, %rd161;
+	add.s64 	%rd166, %rd30, %rd173;
 	// begin inline asm
-	cp.async.cg.shared.global [%r577], [%rd154], 16, %r578;
+	cp.async.cg.shared.global [%r577], [%rd166], 16, %r578;
 	// end inline asm
-	add.s32 	%r586, %r2125, 1536;
-	cvt.s64.s32 	%rd162, %r586;
-	add.s64 	%rd163, %rd162, %rd31;
+	add.s32 	%r586, %r2126, 1536;
+	cvt.s64.s32 	%rd174, %r586;
+	add.s64 	%rd175, %rd174, %rd31;
 	sub.s32 	%r587, %r76, %r586;
 	max.s32 	%r580, %r587, 0;
 	add.s32 	%r579, %r86, %r586;
-	add.s64 	%rd155, %rd30, %rd163;
+	add.s64 	%rd167, %rd30, %rd175;
 	// begin inline asm
-	cp.async.cg.shared.global [%r579], [%rd155], 16, %r580;
+	cp.async.cg.shared.global [%r579], [%rd167], 16, %r580;
 	// end inline asm
-	add.s32 	%r2125, %r2125, 2048;
-	setp.lt.s32 	%p51, %r2125, %r85;
+	add.s32 	%r2126, %r2126, 2048;
+	setp.lt.s32 	%p51, %r2126, %r85;
 	@%p51 bra 	$L__BB0_52;
 
 $L__BB0_53:
-	add.s32 	%r2124, %r2124, %r5;
-	setp.lt.u32 	%p52, %r2124, 16;
+	add.s32 	%r2125, %r2125, %r5;
+	setp.lt.u32 	%p52, %r2125, 16;
 	@%p52 bra 	$L__BB0_39;
 
 $L__BB0_54:
@@ -690,39 +696,39 @@ $L__BB0_54:
 	or.pred  	%p55, %p54, %p34;
 	@%p55 bra 	$L__BB0_57;
 
-	ld.param.u64 	%rd279, [product8_param_0+40];
+	ld.param.u64 	%rd297, [product8_param_0+40];
 	shl.b32 	%r601, %r67, 8;
 	shl.b32 	%r603, %r4, 3;
 	add.s32 	%r91, %r601, %r603;
 	shl.b32 	%r604, %r4, 4;
-	cvta.to.global.u64 	%rd32, %rd279;
+	cvta.to.global.u64 	%rd32, %rd297;
 	or.b32  	%r92, %r37, 64;
-	mov.u64 	%rd164, shared;
-	cvt.u32.u64 	%r607, %rd164;
+	mov.u64 	%rd176, shared;
+	cvt.u32.u64 	%r607, %rd176;
 	mad.lo.s32 	%r608, %r189, %r92, %r607;
 	shl.b32 	%r610, %r36, 5;
 	and.b32  	%r611, %r610, -4096;
 	add.s32 	%r612, %r608, %r611;
 	add.s32 	%r613, %r612, %r604;
-	add.s32 	%r2127, %r613, 1024;
-	mov.u32 	%r2128, 0;
+	add.s32 	%r2128, %r613, 1024;
+	mov.u32 	%r2129, 0;
 
 $L__BB0_56:
 	.pragma "nounroll";
-	add.s32 	%r615, %r2128, %r2111;
+	add.s32 	%r615, %r2129, %r2112;
 	mad.lo.s32 	%r616, %r615, %r162, %r91;
-	mul.wide.u32 	%rd166, %r616, 2;
-	add.s64 	%rd165, %rd32, %rd166;
+	mul.wide.u32 	%rd178, %r616, 2;
+	add.s64 	%rd177, %rd32, %rd178;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2127], [%rd165], 16;
+	cp.async.ca.shared.global [%r2128], [%rd177], 16;
 	// end inline asm
-	add.s32 	%r2127, %r2127, %r92;
-	add.s32 	%r2128, %r2128, 1;
-	setp.lt.s32 	%p56, %r2128, %r189;
+	add.s32 	%r2128, %r2128, %r92;
+	add.s32 	%r2129, %r2129, 1;
+	setp.lt.s32 	%p56, %r2129, %r189;
 	@%p56 bra 	$L__BB0_56;
 
 $L__BB0_57:
-	setp.le.s32 	%p57, %r35, %r2129;
+	setp.le.s32 	%p57, %r35, %r2130;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -736,15 +742,18 @@ $L__BB0_57:
 	mov.f32 	%f319, %f312;
 	@%p57 bra 	$L__BB0_82;
 
-	ld.param.u64 	%rd278, [product8_param_0+40];
+	ld.param.u64 	%rd296, [product8_param_0+40];
 	shr.s32 	%r618, %r161, 31;
 	shr.u32 	%r619, %r618, 24;
 	add.s32 	%r620, %r161, %r619;
 	shr.s32 	%r98, %r620, 8;
-	cvta.to.global.u64 	%rd33, %rd278;
+	cvta.to.global.u64 	%rd33, %rd296;
 	cvt.u32.u64 	%r99, %rd21;
-	mov.u32 	%r2130, 0;
-	mov.u64 	%rd168, shared;
+	mov.u32 	%r2131, 0;
+	mov.u64 	%rd180, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd219;
+	// end inline asm
 
 $L__BB0_59:
 	.pragma "nounroll";
@@ -753,7 +762,7 @@ $L__BB0_59:
 	// end inline asm
 	bar.sync 	0;
 	shr.u32 	%r622, %r4, 5;
-	add.s32 	%r623, %r2129, %r622;
+	add.s32 	%r623, %r2130, %r622;
 	setp.ge.s32 	%p58, %r623, %r35;
 	@%p58 bra 	$L__BB0_61;
 
@@ -764,8 +773,8 @@ $L__BB0_59:
 	shr.u32 	%r1448, %r4, 5;
 	mul.lo.s32 	%r1449, %r1448, 144;
 	mad.lo.s32 	%r1450, %r1444, %r1447, %r1449;
-	add.s32 	%r1451, %r1450, %r2130;
-	mul.lo.s32 	%r1452, %r2129, 144;
+	add.s32 	%r1451, %r1450, %r2131;
+	mul.lo.s32 	%r1452, %r2130, 144;
 	add.s32 	%r1453, %r1452, %r99;
 	and.b32  	%r1454, %r1453, 31;
 	add.s32 	%r1455, %r1454, %r1451;
@@ -773,9 +782,9 @@ $L__BB0_59:
 	and.b32  	%r1457, %r1456, 24;
 	add.s32 	%r1458, %r1455, %r1457;
 	add.s32 	%r1459, %r1458, 16;
-	cvt.u64.u32 	%rd167, %r1459;
-	add.s64 	%rd169, %rd168, %rd167;
-	ld.shared.v2.u32 	{%r1460, %r1461}, [%rd169];
+	cvt.u64.u32 	%rd179, %r1459;
+	add.s64 	%rd181, %rd180, %rd179;
+	ld.shared.v2.u32 	{%r1460, %r1461}, [%rd181];
 	mov.u32 	%r1288, 0;
 	// begin inline asm
 	shf.r.wrap.b32 %r624, %r1460, %r1460, %r1288;
@@ -785,9 +794,9 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r628, %r1461, %r1461, %r1288;
 	// end inline asm
 	and.b32  	%r1463, %r628, 252645135;
-	cvt.u64.u32 	%rd170, %r1455;
-	add.s64 	%rd171, %rd168, %rd170;
-	ld.shared.v4.u32 	{%r1464, %r1465, %r1466, %r1467}, [%rd171];
+	cvt.u64.u32 	%rd182, %r1455;
+	add.s64 	%rd183, %rd180, %rd182;
+	ld.shared.v4.u32 	{%r1464, %r1465, %r1466, %r1467}, [%rd183];
 	and.b32  	%r1471, %r1465, 1061109567;
 	and.b32  	%r1472, %r1466, 1061109567;
 	mov.u32 	%r1473, 20800;
@@ -839,15 +848,15 @@ $L__BB0_59:
 	and.b32  	%r1479, %r1478, -1024;
 	or.b32  	%r1480, %r1479, 256;
 	add.s32 	%r1481, %r1451, %r1480;
-	cvt.u32.u64 	%r1482, %rd287;
+	cvt.u32.u64 	%r1482, %rd305;
 	add.s32 	%r1483, %r1452, %r1482;
 	and.b32  	%r1484, %r1483, 31;
 	add.s32 	%r1485, %r1481, %r1484;
 	add.s32 	%r1486, %r1485, %r1457;
 	add.s32 	%r1487, %r1486, 16;
-	cvt.u64.u32 	%rd172, %r1487;
-	add.s64 	%rd173, %rd168, %rd172;
-	ld.shared.v2.u32 	{%r1488, %r1489}, [%rd173];
+	cvt.u64.u32 	%rd184, %r1487;
+	add.s64 	%rd185, %rd180, %rd184;
+	ld.shared.v2.u32 	{%r1488, %r1489}, [%rd185];
 	// begin inline asm
 	shf.r.wrap.b32 %r669, %r1488, %r1488, %r1288;
 	// end inline asm
@@ -856,9 +865,9 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r673, %r1489, %r1489, %r1288;
 	// end inline asm
 	and.b32  	%r1491, %r673, 252645135;
-	cvt.u64.u32 	%rd174, %r1485;
-	add.s64 	%rd175, %rd168, %rd174;
-	ld.shared.v4.u32 	{%r1492, %r1493, %r1494, %r1495}, [%rd175];
+	cvt.u64.u32 	%rd186, %r1485;
+	add.s64 	%rd187, %rd180, %rd186;
+	ld.shared.v4.u32 	{%r1492, %r1493, %r1494, %r1495}, [%rd187];
 	and.b32  	%r1499, %r1493, 1061109567;
 	and.b32  	%r1500, %r1494, 1061109567;
 	prmt.b32 	%r1501, %r1499, %r1500, %r1473;
@@ -914,17 +923,17 @@ $L__BB0_59:
 	min.s32 	%r1512, %r1447, %r1511;
 	or.b32  	%r1514, %r37, 64;
 	mad.lo.s32 	%r1515, %r1512, %r1514, %r1509;
-	add.s32 	%r1516, %r1515, %r2130;
-	cvt.u64.u32 	%rd176, %r1516;
-	add.s64 	%rd177, %rd168, %rd176;
-	ld.shared.v4.u32 	{%r1517, %r1518, %r1519, %r1520}, [%rd177];
+	add.s32 	%r1516, %r1515, %r2131;
+	cvt.u64.u32 	%rd188, %r1516;
+	add.s64 	%rd189, %rd180, %rd188;
+	ld.shared.v4.u32 	{%r1517, %r1518, %r1519, %r1520}, [%rd189];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r644,%r689,%r651,%r696}, {%r1517,%r1518}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r658,%r703,%r665,%r710}, {%r1519,%r1520}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1521, %r1522}, [%rd169];
+	ld.shared.v2.u32 	{%r1521, %r1522}, [%rd181];
 	// begin inline asm
 	shf.r.wrap.b32 %r726, %r1521, %r1521, %r1390;
 	// end inline asm
@@ -933,7 +942,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r730, %r1522, %r1522, %r1390;
 	// end inline asm
 	and.b32  	%r1524, %r730, 252645135;
-	ld.shared.v4.u32 	{%r1525, %r1526, %r1527, %r1528}, [%rd171];
+	ld.shared.v4.u32 	{%r1525, %r1526, %r1527, %r1528}, [%rd183];
 	and.b32  	%r1532, %r1526, 1061109567;
 	and.b32  	%r1533, %r1527, 1061109567;
 	prmt.b32 	%r1534, %r1532, %r1533, %r1473;
@@ -976,7 +985,7 @@ $L__BB0_59:
 	// begin inline asm
 	fma.rn.f16x2 %r767, %r764, %r740, %r741;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1535, %r1536}, [%rd173];
+	ld.shared.v2.u32 	{%r1535, %r1536}, [%rd185];
 	// begin inline asm
 	shf.r.wrap.b32 %r771, %r1535, %r1535, %r1390;
 	// end inline asm
@@ -985,7 +994,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r775, %r1536, %r1536, %r1390;
 	// end inline asm
 	and.b32  	%r1538, %r775, 252645135;
-	ld.shared.v4.u32 	{%r1539, %r1540, %r1541, %r1542}, [%rd175];
+	ld.shared.v4.u32 	{%r1539, %r1540, %r1541, %r1542}, [%rd187];
 	and.b32  	%r1546, %r1540, 1061109567;
 	and.b32  	%r1547, %r1541, 1061109567;
 	prmt.b32 	%r1548, %r1546, %r1547, %r1473;
@@ -1029,9 +1038,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r812, %r809, %r785, %r786;
 	// end inline asm
 	add.s32 	%r1549, %r1516, 64;
-	cvt.u64.u32 	%rd178, %r1549;
-	add.s64 	%rd179, %rd168, %rd178;
-	ld.shared.v4.u32 	{%r1550, %r1551, %r1552, %r1553}, [%rd179];
+	cvt.u64.u32 	%rd190, %r1549;
+	add.s64 	%rd191, %rd180, %rd190;
+	ld.shared.v4.u32 	{%r1550, %r1551, %r1552, %r1553}, [%rd191];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r746,%r791,%r753,%r798}, {%r1550,%r1551}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1039,9 +1048,9 @@ $L__BB0_59:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r760,%r805,%r767,%r812}, {%r1552,%r1553}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1554, %r1458, 48;
-	cvt.u64.u32 	%rd180, %r1554;
-	add.s64 	%rd181, %rd168, %rd180;
-	ld.shared.v2.u32 	{%r1555, %r1556}, [%rd181];
+	cvt.u64.u32 	%rd192, %r1554;
+	add.s64 	%rd193, %rd180, %rd192;
+	ld.shared.v2.u32 	{%r1555, %r1556}, [%rd193];
 	// begin inline asm
 	shf.r.wrap.b32 %r828, %r1555, %r1555, %r1288;
 	// end inline asm
@@ -1050,7 +1059,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r832, %r1556, %r1556, %r1288;
 	// end inline asm
 	and.b32  	%r1558, %r832, 252645135;
-	ld.shared.v4.u32 	{%r1559, %r1560, %r1561, %r1562}, [%rd171];
+	ld.shared.v4.u32 	{%r1559, %r1560, %r1561, %r1562}, [%rd183];
 	and.b32  	%r1566, %r1560, 1061109567;
 	and.b32  	%r1567, %r1561, 1061109567;
 	mov.u32 	%r1568, 29538;
@@ -1095,9 +1104,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r869, %r866, %r842, %r843;
 	// end inline asm
 	add.s32 	%r1570, %r1486, 48;
-	cvt.u64.u32 	%rd182, %r1570;
-	add.s64 	%rd183, %rd168, %rd182;
-	ld.shared.v2.u32 	{%r1571, %r1572}, [%rd183];
+	cvt.u64.u32 	%rd194, %r1570;
+	add.s64 	%rd195, %rd180, %rd194;
+	ld.shared.v2.u32 	{%r1571, %r1572}, [%rd195];
 	// begin inline asm
 	shf.r.wrap.b32 %r873, %r1571, %r1571, %r1288;
 	// end inline asm
@@ -1106,7 +1115,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r877, %r1572, %r1572, %r1288;
 	// end inline asm
 	and.b32  	%r1574, %r877, 252645135;
-	ld.shared.v4.u32 	{%r1575, %r1576, %r1577, %r1578}, [%rd175];
+	ld.shared.v4.u32 	{%r1575, %r1576, %r1577, %r1578}, [%rd187];
 	and.b32  	%r1582, %r1576, 1061109567;
 	and.b32  	%r1583, %r1577, 1061109567;
 	prmt.b32 	%r1584, %r1582, %r1583, %r1568;
@@ -1150,16 +1159,16 @@ $L__BB0_59:
 	fma.rn.f16x2 %r914, %r911, %r887, %r888;
 	// end inline asm
 	add.s32 	%r1585, %r1516, 128;
-	cvt.u64.u32 	%rd184, %r1585;
-	add.s64 	%rd185, %rd168, %rd184;
-	ld.shared.v4.u32 	{%r1586, %r1587, %r1588, %r1589}, [%rd185];
+	cvt.u64.u32 	%rd196, %r1585;
+	add.s64 	%rd197, %rd180, %rd196;
+	ld.shared.v4.u32 	{%r1586, %r1587, %r1588, %r1589}, [%rd197];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r848,%r893,%r855,%r900}, {%r1586,%r1587}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r862,%r907,%r869,%r914}, {%r1588,%r1589}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1590, %r1591}, [%rd181];
+	ld.shared.v2.u32 	{%r1590, %r1591}, [%rd193];
 	// begin inline asm
 	shf.r.wrap.b32 %r930, %r1590, %r1590, %r1390;
 	// end inline asm
@@ -1168,7 +1177,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r934, %r1591, %r1591, %r1390;
 	// end inline asm
 	and.b32  	%r1593, %r934, 252645135;
-	ld.shared.v4.u32 	{%r1594, %r1595, %r1596, %r1597}, [%rd171];
+	ld.shared.v4.u32 	{%r1594, %r1595, %r1596, %r1597}, [%rd183];
 	and.b32  	%r1601, %r1595, 1061109567;
 	and.b32  	%r1602, %r1596, 1061109567;
 	prmt.b32 	%r1603, %r1601, %r1602, %r1568;
@@ -1211,7 +1220,7 @@ $L__BB0_59:
 	// begin inline asm
 	fma.rn.f16x2 %r971, %r968, %r944, %r945;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1604, %r1605}, [%rd183];
+	ld.shared.v2.u32 	{%r1604, %r1605}, [%rd195];
 	// begin inline asm
 	shf.r.wrap.b32 %r975, %r1604, %r1604, %r1390;
 	// end inline asm
@@ -1220,7 +1229,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r979, %r1605, %r1605, %r1390;
 	// end inline asm
 	and.b32  	%r1607, %r979, 252645135;
-	ld.shared.v4.u32 	{%r1608, %r1609, %r1610, %r1611}, [%rd175];
+	ld.shared.v4.u32 	{%r1608, %r1609, %r1610, %r1611}, [%rd187];
 	and.b32  	%r1615, %r1609, 1061109567;
 	and.b32  	%r1616, %r1610, 1061109567;
 	prmt.b32 	%r1617, %r1615, %r1616, %r1568;
@@ -1264,9 +1273,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1016, %r1013, %r989, %r990;
 	// end inline asm
 	add.s32 	%r1618, %r1516, 192;
-	cvt.u64.u32 	%rd186, %r1618;
-	add.s64 	%rd187, %rd168, %rd186;
-	ld.shared.v4.u32 	{%r1619, %r1620, %r1621, %r1622}, [%rd187];
+	cvt.u64.u32 	%rd198, %r1618;
+	add.s64 	%rd199, %rd180, %rd198;
+	ld.shared.v4.u32 	{%r1619, %r1620, %r1621, %r1622}, [%rd199];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r950,%r995,%r957,%r1002}, {%r1619,%r1620}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1274,9 +1283,9 @@ $L__BB0_59:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r964,%r1009,%r971,%r1016}, {%r1621,%r1622}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1623, %r1458, 80;
-	cvt.u64.u32 	%rd188, %r1623;
-	add.s64 	%rd189, %rd168, %rd188;
-	ld.shared.v2.u32 	{%r1624, %r1625}, [%rd189];
+	cvt.u64.u32 	%rd200, %r1623;
+	add.s64 	%rd201, %rd180, %rd200;
+	ld.shared.v2.u32 	{%r1624, %r1625}, [%rd201];
 	// begin inline asm
 	shf.r.wrap.b32 %r1032, %r1624, %r1624, %r1288;
 	// end inline asm
@@ -1285,7 +1294,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1036, %r1625, %r1625, %r1288;
 	// end inline asm
 	and.b32  	%r1627, %r1036, 252645135;
-	ld.shared.v4.u32 	{%r1628, %r1629, %r1630, %r1631}, [%rd171];
+	ld.shared.v4.u32 	{%r1628, %r1629, %r1630, %r1631}, [%rd183];
 	and.b32  	%r1636, %r1631, 252645135;
 	shr.u32 	%r1637, %r1629, 2;
 	and.b32  	%r1638, %r1637, 808464432;
@@ -1336,9 +1345,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1073, %r1070, %r1046, %r1047;
 	// end inline asm
 	add.s32 	%r1646, %r1486, 80;
-	cvt.u64.u32 	%rd190, %r1646;
-	add.s64 	%rd191, %rd168, %rd190;
-	ld.shared.v2.u32 	{%r1647, %r1648}, [%rd191];
+	cvt.u64.u32 	%rd202, %r1646;
+	add.s64 	%rd203, %rd180, %rd202;
+	ld.shared.v2.u32 	{%r1647, %r1648}, [%rd203];
 	// begin inline asm
 	shf.r.wrap.b32 %r1077, %r1647, %r1647, %r1288;
 	// end inline asm
@@ -1347,7 +1356,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1081, %r1648, %r1648, %r1288;
 	// end inline asm
 	and.b32  	%r1650, %r1081, 252645135;
-	ld.shared.v4.u32 	{%r1651, %r1652, %r1653, %r1654}, [%rd175];
+	ld.shared.v4.u32 	{%r1651, %r1652, %r1653, %r1654}, [%rd187];
 	and.b32  	%r1659, %r1654, 252645135;
 	shr.u32 	%r1660, %r1652, 2;
 	and.b32  	%r1661, %r1660, 808464432;
@@ -1398,16 +1407,16 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1118, %r1115, %r1091, %r1092;
 	// end inline asm
 	add.s32 	%r1669, %r1516, 256;
-	cvt.u64.u32 	%rd192, %r1669;
-	add.s64 	%rd193, %rd168, %rd192;
-	ld.shared.v4.u32 	{%r1670, %r1671, %r1672, %r1673}, [%rd193];
+	cvt.u64.u32 	%rd204, %r1669;
+	add.s64 	%rd205, %rd180, %rd204;
+	ld.shared.v4.u32 	{%r1670, %r1671, %r1672, %r1673}, [%rd205];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1052,%r1097,%r1059,%r1104}, {%r1670,%r1671}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1066,%r1111,%r1073,%r1118}, {%r1672,%r1673}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1674, %r1675}, [%rd189];
+	ld.shared.v2.u32 	{%r1674, %r1675}, [%rd201];
 	// begin inline asm
 	shf.r.wrap.b32 %r1134, %r1674, %r1674, %r1390;
 	// end inline asm
@@ -1416,7 +1425,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1138, %r1675, %r1675, %r1390;
 	// end inline asm
 	and.b32  	%r1677, %r1138, 252645135;
-	ld.shared.v4.u32 	{%r1678, %r1679, %r1680, %r1681}, [%rd171];
+	ld.shared.v4.u32 	{%r1678, %r1679, %r1680, %r1681}, [%rd183];
 	and.b32  	%r1686, %r1681, 252645135;
 	shr.u32 	%r1687, %r1679, 2;
 	and.b32  	%r1688, %r1687, 808464432;
@@ -1466,7 +1475,7 @@ $L__BB0_59:
 	// begin inline asm
 	fma.rn.f16x2 %r1175, %r1172, %r1148, %r1149;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1696, %r1697}, [%rd191];
+	ld.shared.v2.u32 	{%r1696, %r1697}, [%rd203];
 	// begin inline asm
 	shf.r.wrap.b32 %r1179, %r1696, %r1696, %r1390;
 	// end inline asm
@@ -1475,7 +1484,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1183, %r1697, %r1697, %r1390;
 	// end inline asm
 	and.b32  	%r1699, %r1183, 252645135;
-	ld.shared.v4.u32 	{%r1700, %r1701, %r1702, %r1703}, [%rd175];
+	ld.shared.v4.u32 	{%r1700, %r1701, %r1702, %r1703}, [%rd187];
 	and.b32  	%r1708, %r1703, 252645135;
 	shr.u32 	%r1709, %r1701, 2;
 	and.b32  	%r1710, %r1709, 808464432;
@@ -1526,9 +1535,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1220, %r1217, %r1193, %r1194;
 	// end inline asm
 	add.s32 	%r1718, %r1516, 320;
-	cvt.u64.u32 	%rd194, %r1718;
-	add.s64 	%rd195, %rd168, %rd194;
-	ld.shared.v4.u32 	{%r1719, %r1720, %r1721, %r1722}, [%rd195];
+	cvt.u64.u32 	%rd206, %r1718;
+	add.s64 	%rd207, %rd180, %rd206;
+	ld.shared.v4.u32 	{%r1719, %r1720, %r1721, %r1722}, [%rd207];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1154,%r1199,%r1161,%r1206}, {%r1719,%r1720}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1536,9 +1545,9 @@ $L__BB0_59:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1168,%r1213,%r1175,%r1220}, {%r1721,%r1722}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1723, %r1458, 112;
-	cvt.u64.u32 	%rd196, %r1723;
-	add.s64 	%rd197, %rd168, %rd196;
-	ld.shared.v2.u32 	{%r1724, %r1725}, [%rd197];
+	cvt.u64.u32 	%rd208, %r1723;
+	add.s64 	%rd209, %rd180, %rd208;
+	ld.shared.v2.u32 	{%r1724, %r1725}, [%rd209];
 	// begin inline asm
 	shf.r.wrap.b32 %r1236, %r1724, %r1724, %r1288;
 	// end inline asm
@@ -1547,7 +1556,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1240, %r1725, %r1725, %r1288;
 	// end inline asm
 	and.b32  	%r1727, %r1240, 252645135;
-	ld.shared.v4.u32 	{%r1728, %r1729, %r1730, %r1731}, [%rd171];
+	ld.shared.v4.u32 	{%r1728, %r1729, %r1730, %r1731}, [%rd183];
 	and.b32  	%r1736, %r1731, 252645135;
 	shr.u32 	%r1737, %r1729, 2;
 	and.b32  	%r1738, %r1737, 808464432;
@@ -1598,9 +1607,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1277, %r1274, %r1250, %r1251;
 	// end inline asm
 	add.s32 	%r1746, %r1486, 112;
-	cvt.u64.u32 	%rd198, %r1746;
-	add.s64 	%rd199, %rd168, %rd198;
-	ld.shared.v2.u32 	{%r1747, %r1748}, [%rd199];
+	cvt.u64.u32 	%rd210, %r1746;
+	add.s64 	%rd211, %rd180, %rd210;
+	ld.shared.v2.u32 	{%r1747, %r1748}, [%rd211];
 	// begin inline asm
 	shf.r.wrap.b32 %r1281, %r1747, %r1747, %r1288;
 	// end inline asm
@@ -1609,7 +1618,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1285, %r1748, %r1748, %r1288;
 	// end inline asm
 	and.b32  	%r1750, %r1285, 252645135;
-	ld.shared.v4.u32 	{%r1751, %r1752, %r1753, %r1754}, [%rd175];
+	ld.shared.v4.u32 	{%r1751, %r1752, %r1753, %r1754}, [%rd187];
 	and.b32  	%r1759, %r1754, 252645135;
 	shr.u32 	%r1760, %r1752, 2;
 	and.b32  	%r1761, %r1760, 808464432;
@@ -1660,16 +1669,16 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1322, %r1319, %r1295, %r1296;
 	// end inline asm
 	add.s32 	%r1769, %r1516, 384;
-	cvt.u64.u32 	%rd200, %r1769;
-	add.s64 	%rd201, %rd168, %rd200;
-	ld.shared.v4.u32 	{%r1770, %r1771, %r1772, %r1773}, [%rd201];
+	cvt.u64.u32 	%rd212, %r1769;
+	add.s64 	%rd213, %rd180, %rd212;
+	ld.shared.v4.u32 	{%r1770, %r1771, %r1772, %r1773}, [%rd213];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1256,%r1301,%r1263,%r1308}, {%r1770,%r1771}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1270,%r1315,%r1277,%r1322}, {%r1772,%r1773}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1774, %r1775}, [%rd197];
+	ld.shared.v2.u32 	{%r1774, %r1775}, [%rd209];
 	// begin inline asm
 	shf.r.wrap.b32 %r1338, %r1774, %r1774, %r1390;
 	// end inline asm
@@ -1678,7 +1687,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1342, %r1775, %r1775, %r1390;
 	// end inline asm
 	and.b32  	%r1777, %r1342, 252645135;
-	ld.shared.v4.u32 	{%r1778, %r1779, %r1780, %r1781}, [%rd171];
+	ld.shared.v4.u32 	{%r1778, %r1779, %r1780, %r1781}, [%rd183];
 	and.b32  	%r1786, %r1781, 252645135;
 	shr.u32 	%r1787, %r1779, 2;
 	and.b32  	%r1788, %r1787, 808464432;
@@ -1728,7 +1737,7 @@ $L__BB0_59:
 	// begin inline asm
 	fma.rn.f16x2 %r1379, %r1376, %r1352, %r1353;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1796, %r1797}, [%rd199];
+	ld.shared.v2.u32 	{%r1796, %r1797}, [%rd211];
 	// begin inline asm
 	shf.r.wrap.b32 %r1383, %r1796, %r1796, %r1390;
 	// end inline asm
@@ -1737,7 +1746,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1387, %r1797, %r1797, %r1390;
 	// end inline asm
 	and.b32  	%r1799, %r1387, 252645135;
-	ld.shared.v4.u32 	{%r1800, %r1801, %r1802, %r1803}, [%rd175];
+	ld.shared.v4.u32 	{%r1800, %r1801, %r1802, %r1803}, [%rd187];
 	and.b32  	%r1808, %r1803, 252645135;
 	shr.u32 	%r1809, %r1801, 2;
 	and.b32  	%r1810, %r1809, 808464432;
@@ -1788,9 +1797,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1424, %r1421, %r1397, %r1398;
 	// end inline asm
 	add.s32 	%r1818, %r1516, 448;
-	cvt.u64.u32 	%rd202, %r1818;
-	add.s64 	%rd203, %rd168, %rd202;
-	ld.shared.v4.u32 	{%r1819, %r1820, %r1821, %r1822}, [%rd203];
+	cvt.u64.u32 	%rd214, %r1818;
+	add.s64 	%rd215, %rd180, %rd214;
+	ld.shared.v4.u32 	{%r1819, %r1820, %r1821, %r1822}, [%rd215];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1358,%r1403,%r1365,%r1410}, {%r1819,%r1820}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1803,37 +1812,37 @@ $L__BB0_61:
 	bar.sync 	0;
 	shr.u32 	%r1825, %r2091, 4;
 	and.b32  	%r1826, %r1825, 268435454;
-	add.s32 	%r1827, %r2129, %r1826;
+	add.s32 	%r1827, %r2130, %r1826;
 	setp.gt.s32 	%p60, %r35, %r1827;
 	and.pred  	%p61, %p60, %p18;
 	@%p61 bra 	$L__BB0_62;
 	bra.uni 	$L__BB0_78;
 
 $L__BB0_62:
-	shr.u32 	%r2131, %r4, 5;
+	shr.u32 	%r2132, %r4, 5;
 
 $L__BB0_63:
 	.pragma "nounroll";
-	setp.lt.u32 	%p62, %r2131, 8;
-	selp.b64 	%rd204, %rd21, %rd287, %p62;
-	shl.b32 	%r1833, %r2131, 2;
+	setp.lt.u32 	%p62, %r2132, 8;
+	selp.b64 	%rd216, %rd21, %rd305, %p62;
+	shl.b32 	%r1833, %r2132, 2;
 	and.b32  	%r1834, %r1833, 28;
 	// begin inline asm
-	mov.b64 {%r1829,%r1830}, %rd204;
+	mov.b64 {%r1829,%r1830}, %rd216;
 	// end inline asm
 	mov.u32 	%r1835, 31;
 	mov.u32 	%r1836, -1;
 	shfl.sync.idx.b32 	%r1832|%p63, %r1830, %r1834, %r1835, %r1836;
 	shfl.sync.idx.b32 	%r1831|%p64, %r1829, %r1834, %r1835, %r1836;
 	// begin inline asm
-	mov.b64 %rd205, {%r1831,%r1832};
+	mov.b64 %rd217, {%r1831,%r1832};
 	// end inline asm
 	and.b32  	%r1840, %r36, 2147483520;
 	or.b32  	%r1841, %r1840, 32;
-	mad.lo.s32 	%r1842, %r2131, %r1841, %r2130;
-	cvt.u32.u64 	%r1843, %rd205;
+	mad.lo.s32 	%r1842, %r2132, %r1841, %r2131;
+	cvt.u32.u64 	%r1843, %rd217;
 	shl.b32 	%r1844, %r5, 1;
-	add.s32 	%r1845, %r2129, %r1844;
+	add.s32 	%r1845, %r2130, %r1844;
 	mul.lo.s32 	%r1846, %r1845, 144;
 	add.s32 	%r1847, %r1846, %r1843;
 	and.b32  	%r1848, %r1847, 31;
@@ -1845,7 +1854,7 @@ $L__BB0_63:
 	min.s32 	%r105, %r104, %r1852;
 	sub.s32 	%r1853, %r1846, %r1848;
 	cvt.s64.s32 	%rd35, %r1853;
-	cvt.u32.u64 	%r1854, %rd168;
+	cvt.u32.u64 	%r1854, %rd180;
 	add.s32 	%r106, %r1842, %r1854;
 	shl.b32 	%r1856, %r4, 4;
 	and.b32  	%r1857, %r1856, 496;
@@ -1853,13 +1862,13 @@ $L__BB0_63:
 	setp.gt.s32 	%p65, %r1858, %r105;
 	@%p65 bra 	$L__BB0_65;
 
-	cvt.u64.u32 	%rd208, %r1857;
-	add.s64 	%rd209, %rd208, %rd35;
+	cvt.u64.u32 	%rd222, %r1857;
+	add.s64 	%rd223, %rd222, %rd35;
 	add.s32 	%r1859, %r106, %r1857;
-	cvta.to.global.u64 	%rd210, %rd205;
-	add.s64 	%rd207, %rd210, %rd209;
+	cvta.to.global.u64 	%rd224, %rd217;
+	add.s64 	%rd220, %rd224, %rd223;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1859], [%rd207], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1859], [%rd220], 16, %rd219;
 	// end inline asm
 
 $L__BB0_65:
@@ -1868,13 +1877,13 @@ $L__BB0_65:
 	@%p66 bra 	$L__BB0_67;
 
 	or.b32  	%r1871, %r1857, 512;
-	cvt.u64.u32 	%rd212, %r1871;
-	add.s64 	%rd213, %rd212, %rd35;
+	cvt.u64.u32 	%rd228, %r1871;
+	add.s64 	%rd229, %rd228, %rd35;
 	add.s32 	%r1867, %r106, %r1871;
-	cvta.to.global.u64 	%rd214, %rd205;
-	add.s64 	%rd211, %rd214, %rd213;
+	cvta.to.global.u64 	%rd230, %rd217;
+	add.s64 	%rd226, %rd230, %rd229;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1867], [%rd211], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1867], [%rd226], 16, %rd219;
 	// end inline asm
 
 $L__BB0_67:
@@ -1883,13 +1892,13 @@ $L__BB0_67:
 	@%p67 bra 	$L__BB0_69;
 
 	or.b32  	%r1880, %r1857, 1024;
-	cvt.u64.u32 	%rd216, %r1880;
-	add.s64 	%rd217, %rd216, %rd35;
+	cvt.u64.u32 	%rd234, %r1880;
+	add.s64 	%rd235, %rd234, %rd35;
 	add.s32 	%r1876, %r106, %r1880;
-	cvta.to.global.u64 	%rd218, %rd205;
-	add.s64 	%rd215, %rd218, %rd217;
+	cvta.to.global.u64 	%rd236, %rd217;
+	add.s64 	%rd232, %rd236, %rd235;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1876], [%rd215], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1876], [%rd232], 16, %rd219;
 	// end inline asm
 
 $L__BB0_69:
@@ -1898,22 +1907,23 @@ $L__BB0_69:
 	setp.ge.s32 	%p68, %r1885, %r104;
 	@%p68 bra 	$L__BB0_77;
 
-	shl.b32 	%r2101, %r5, 1;
-	add.s32 	%r2100, %r2129, %r2101;
-	sub.s32 	%r2099, %r35, %r2100;
+	shl.b32 	%r2102, %r5, 1;
+	add.s32 	%r2101, %r2130, %r2102;
+	sub.s32 	%r2100, %r98, %r2101;
+	sub.s32 	%r2099, %r35, %r2101;
 	min.s32 	%r2098, %r2099, %r5;
-	cvt.u32.u64 	%r2097, %rd205;
+	cvt.u32.u64 	%r2097, %rd217;
 	mov.u32 	%r1889, -145;
 	sub.s32 	%r1890, %r1889, %r1857;
 	not.b32 	%r1895, %r35;
-	add.s32 	%r1896, %r2100, %r1895;
+	add.s32 	%r1896, %r2101, %r1895;
 	not.b32 	%r1897, %r5;
 	max.s32 	%r1898, %r1896, %r1897;
 	mad.lo.s32 	%r1899, %r1898, -144, %r1890;
-	mad.lo.s32 	%r1901, %r2100, 144, %r2097;
+	mad.lo.s32 	%r1901, %r2101, 144, %r2097;
 	and.b32  	%r1902, %r1901, 31;
 	add.s32 	%r1903, %r1899, %r1902;
-	mad.lo.s32 	%r1905, %r1851, 144, %r1902;
+	mad.lo.s32 	%r1905, %r2100, 144, %r1902;
 	mad.lo.s32 	%r1908, %r2098, 144, %r1902;
 	min.s32 	%r1909, %r1908, %r1905;
 	and.b32  	%r1910, %r1909, -16;
@@ -1922,48 +1932,48 @@ $L__BB0_69:
 	add.s32 	%r1912, %r1911, 1;
 	and.b32  	%r1913, %r1912, 3;
 	setp.eq.s32 	%p69, %r1913, 0;
-	add.s32 	%r2132, %r1910, %r1857;
+	add.s32 	%r2133, %r1910, %r1857;
 	@%p69 bra 	$L__BB0_74;
 
 	add.s32 	%r1933, %r1910, %r1857;
-	cvt.s64.s32 	%rd220, %r1933;
-	add.s64 	%rd221, %rd220, %rd35;
+	cvt.s64.s32 	%rd238, %r1933;
+	add.s64 	%rd239, %rd238, %rd35;
 	sub.s32 	%r1934, %r1909, %r1933;
 	max.s32 	%r1915, %r1934, 0;
 	add.s32 	%r1914, %r106, %r1933;
-	cvta.to.global.u64 	%rd222, %rd205;
-	add.s64 	%rd219, %rd222, %rd221;
+	cvta.to.global.u64 	%rd240, %rd217;
+	add.s64 	%rd237, %rd240, %rd239;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1914], [%rd219], 16, %r1915;
+	cp.async.cg.shared.global [%r1914], [%rd237], 16, %r1915;
 	// end inline asm
 	setp.eq.s32 	%p70, %r1913, 1;
-	add.s32 	%r2132, %r1933, 512;
+	add.s32 	%r2133, %r1933, 512;
 	@%p70 bra 	$L__BB0_74;
 
-	shl.b32 	%r2110, %r5, 1;
-	add.s32 	%r2109, %r2129, %r2110;
-	cvt.u32.u64 	%r2108, %rd205;
-	mad.lo.s32 	%r2107, %r2109, 144, %r2108;
-	and.b32  	%r2106, %r2107, 31;
-	not.b32 	%r2105, %r35;
-	not.b32 	%r2104, %r5;
-	add.s32 	%r2103, %r2109, %r2105;
-	max.s32 	%r2102, %r2103, %r2104;
+	shl.b32 	%r2111, %r5, 1;
+	add.s32 	%r2110, %r2130, %r2111;
+	cvt.u32.u64 	%r2109, %rd217;
+	mad.lo.s32 	%r2108, %r2110, 144, %r2109;
+	and.b32  	%r2107, %r2108, 31;
+	not.b32 	%r2106, %r35;
+	not.b32 	%r2105, %r5;
+	add.s32 	%r2104, %r2110, %r2106;
+	max.s32 	%r2103, %r2104, %r2105;
 	add.s32 	%r1967, %r1933, 512;
-	cvt.s64.s32 	%rd224, %r1967;
-	add.s64 	%rd225, %rd224, %rd35;
+	cvt.s64.s32 	%rd242, %r1967;
+	add.s64 	%rd243, %rd242, %rd35;
 	sub.s32 	%r1968, %r1909, %r1967;
 	max.s32 	%r1948, %r1968, 0;
 	add.s32 	%r1947, %r106, %r1967;
-	add.s64 	%rd223, %rd222, %rd225;
+	add.s64 	%rd241, %rd240, %rd243;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1947], [%rd223], 16, %r1948;
+	cp.async.cg.shared.global [%r1947], [%rd241], 16, %r1948;
 	// end inline asm
-	add.s32 	%r2132, %r1933, 1024;
+	add.s32 	%r2133, %r1933, 1024;
 	mov.u32 	%r1969, -145;
 	sub.s32 	%r1970, %r1969, %r1857;
-	mad.lo.s32 	%r1975, %r2102, -144, %r1970;
-	add.s32 	%r1976, %r1975, %r2106;
+	mad.lo.s32 	%r1975, %r2103, -144, %r1970;
+	add.s32 	%r1976, %r1975, %r2107;
 	sub.s32 	%r1977, %r1976, %r1910;
 	shr.u32 	%r1978, %r1977, 9;
 	add.s32 	%r1979, %r1978, 1;
@@ -1972,75 +1982,75 @@ $L__BB0_69:
 	@%p71 bra 	$L__BB0_74;
 
 	add.s32 	%r2001, %r1933, 1024;
-	cvt.s64.s32 	%rd228, %r2001;
-	add.s64 	%rd229, %rd228, %rd35;
+	cvt.s64.s32 	%rd246, %r2001;
+	add.s64 	%rd247, %rd246, %rd35;
 	sub.s32 	%r2002, %r105, %r2001;
 	max.s32 	%r1982, %r2002, 0;
 	add.s32 	%r1981, %r106, %r2001;
-	add.s64 	%rd227, %rd222, %rd229;
+	add.s64 	%rd245, %rd240, %rd247;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1981], [%rd227], 16, %r1982;
+	cp.async.cg.shared.global [%r1981], [%rd245], 16, %r1982;
 	// end inline asm
-	add.s32 	%r2132, %r1885, 1536;
+	add.s32 	%r2133, %r1885, 1536;
 
 $L__BB0_74:
 	setp.lt.u32 	%p72, %r107, 1536;
 	@%p72 bra 	$L__BB0_77;
 
-	cvta.to.global.u64 	%rd36, %rd205;
+	cvta.to.global.u64 	%rd36, %rd217;
 
 $L__BB0_76:
-	cvt.s64.s32 	%rd235, %r2132;
-	add.s64 	%rd236, %rd235, %rd35;
-	sub.s32 	%r2013, %r105, %r2132;
+	cvt.s64.s32 	%rd253, %r2133;
+	add.s64 	%rd254, %rd253, %rd35;
+	sub.s32 	%r2013, %r105, %r2133;
 	max.s32 	%r2006, %r2013, 0;
-	add.s64 	%rd231, %rd36, %rd236;
-	add.s32 	%r2005, %r106, %r2132;
+	add.s64 	%rd249, %rd36, %rd254;
+	add.s32 	%r2005, %r106, %r2133;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2005], [%rd231], 16, %r2006;
+	cp.async.cg.shared.global [%r2005], [%rd249], 16, %r2006;
 	// end inline asm
-	add.s32 	%r2014, %r2132, 512;
-	cvt.s64.s32 	%rd237, %r2014;
-	add.s64 	%rd238, %rd237, %rd35;
+	add.s32 	%r2014, %r2133, 512;
+	cvt.s64.s32 	%rd255, %r2014;
+	add.s64 	%rd256, %rd255, %rd35;
 	sub.s32 	%r2015, %r105, %r2014;
 	max.s32 	%r2008, %r2015, 0;
 	add.s32 	%r2007, %r106, %r2014;
-	add.s64 	%rd232, %rd36, %rd238;
+	add.s64 	%rd250, %rd36, %rd256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2007], [%rd232], 16, %r2008;
+	cp.async.cg.shared.global [%r2007], [%rd250], 16, %r2008;
 	// end inline asm
-	add.s32 	%r2016, %r2132, 1024;
-	cvt.s64.s32 	%rd239, %r2016;
-	add.s64 	%rd240, %rd239, %rd35;
+	add.s32 	%r2016, %r2133, 1024;
+	cvt.s64.s32 	%rd257, %r2016;
+	add.s64 	%rd258, %rd257, %rd35;
 	sub.s32 	%r2017, %r105, %r2016;
 	max.s32 	%r2010, %r2017, 0;
 	add.s32 	%r2009, %r106, %r2016;
-	add.s64 	%rd233, %rd36, %rd240;
+	add.s64 	%rd251, %rd36, %rd258;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2009], [%rd233], 16, %r2010;
+	cp.async.cg.shared.global [%r2009], [%rd251], 16, %r2010;
 	// end inline asm
-	add.s32 	%r2018, %r2132, 1536;
-	cvt.s64.s32 	%rd241, %r2018;
-	add.s64 	%rd242, %rd241, %rd35;
+	add.s32 	%r2018, %r2133, 1536;
+	cvt.s64.s32 	%rd259, %r2018;
+	add.s64 	%rd260, %rd259, %rd35;
 	sub.s32 	%r2019, %r105, %r2018;
 	max.s32 	%r2012, %r2019, 0;
 	add.s32 	%r2011, %r106, %r2018;
-	add.s64 	%rd234, %rd36, %rd242;
+	add.s64 	%rd252, %rd36, %rd260;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2011], [%rd234], 16, %r2012;
+	cp.async.cg.shared.global [%r2011], [%rd252], 16, %r2012;
 	// end inline asm
-	add.s32 	%r2132, %r2132, 2048;
-	setp.lt.s32 	%p73, %r2132, %r104;
+	add.s32 	%r2133, %r2133, 2048;
+	setp.lt.s32 	%p73, %r2133, %r104;
 	@%p73 bra 	$L__BB0_76;
 
 $L__BB0_77:
-	add.s32 	%r2131, %r2131, %r5;
-	setp.lt.u32 	%p74, %r2131, 16;
+	add.s32 	%r2132, %r2132, %r5;
+	setp.lt.u32 	%p74, %r2132, 16;
 	@%p74 bra 	$L__BB0_63;
 
 $L__BB0_78:
 	shl.b32 	%r2023, %r5, 1;
-	add.s32 	%r2024, %r2129, %r2023;
+	add.s32 	%r2024, %r2130, %r2023;
 	sub.s32 	%r2025, %r35, %r2024;
 	min.s32 	%r2026, %r2025, %r5;
 	shl.b32 	%r2027, %r2026, 5;
@@ -2052,28 +2062,28 @@ $L__BB0_78:
 	shl.b32 	%r2036, %r4, 3;
 	add.s32 	%r118, %r2034, %r2036;
 	shl.b32 	%r2037, %r4, 4;
-	cvt.u32.u64 	%r2038, %rd168;
+	cvt.u32.u64 	%r2038, %rd180;
 	add.s32 	%r2039, %r2037, %r2038;
 	mad.lo.s32 	%r2040, %r5, 2304, 2032;
 	and.b32  	%r2041, %r2040, -2048;
 	add.s32 	%r2042, %r2039, %r2041;
-	add.s32 	%r2043, %r2042, %r2130;
+	add.s32 	%r2043, %r2042, %r2131;
 	add.s32 	%r119, %r2043, 512;
 	or.b32  	%r120, %r37, 64;
-	mov.u32 	%r2134, 0;
+	mov.u32 	%r2135, 0;
 
 $L__BB0_80:
 	.pragma "nounroll";
-	add.s32 	%r2046, %r2134, %r2111;
+	add.s32 	%r2046, %r2135, %r2112;
 	mad.lo.s32 	%r2047, %r2046, %r162, %r118;
-	mad.lo.s32 	%r2045, %r2134, %r120, %r119;
-	mul.wide.u32 	%rd245, %r2047, 2;
-	add.s64 	%rd244, %rd33, %rd245;
+	mad.lo.s32 	%r2045, %r2135, %r120, %r119;
+	mul.wide.u32 	%rd263, %r2047, 2;
+	add.s64 	%rd262, %rd33, %rd263;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2045], [%rd244], 16;
+	cp.async.ca.shared.global [%r2045], [%rd262], 16;
 	// end inline asm
-	add.s32 	%r2134, %r2134, 1;
-	setp.lt.s32 	%p78, %r2134, %r189;
+	add.s32 	%r2135, %r2135, 1;
+	setp.lt.s32 	%p78, %r2135, %r189;
 	@%p78 bra 	$L__BB0_80;
 
 $L__BB0_81:
@@ -2085,22 +2095,22 @@ $L__BB0_81:
 	and.b32  	%r2051, %r2050, -2048;
 	or.b32  	%r2052, %r2051, 512;
 	mad.lo.s32 	%r2053, %r189, %r2049, %r2052;
-	sub.s32 	%r2130, %r2053, %r2130;
-	add.s32 	%r2129, %r2129, %r5;
-	setp.lt.s32 	%p79, %r2129, %r35;
+	sub.s32 	%r2131, %r2053, %r2131;
+	add.s32 	%r2130, %r2130, %r5;
+	setp.lt.s32 	%p79, %r2130, %r35;
 	@%p79 bra 	$L__BB0_59;
 
 $L__BB0_82:
 	and.b32  	%r125, %r4, 31;
 	shl.b32 	%r2055, %r4, 4;
-	cvt.u64.u32 	%rd246, %r2055;
-	mov.u64 	%rd247, shared;
-	add.s64 	%rd248, %rd247, %rd246;
+	cvt.u64.u32 	%rd264, %r2055;
+	mov.u64 	%rd265, shared;
+	add.s64 	%rd266, %rd265, %rd264;
 	add.f32 	%f213, %f315, %f319;
 	add.f32 	%f214, %f314, %f318;
 	add.f32 	%f215, %f313, %f317;
 	add.f32 	%f216, %f312, %f316;
-	st.shared.v4.f32 	[%rd248], {%f216, %f215, %f214, %f213};
+	st.shared.v4.f32 	[%rd266], {%f216, %f215, %f214, %f213};
 	bar.sync 	0;
 	shr.u32 	%r2056, %r4, 5;
 	setp.ne.s32 	%p80, %r2056, 0;
@@ -2114,114 +2124,114 @@ $L__BB0_82:
 	@%p81 bra 	$L__BB0_90;
 
 	add.s32 	%r2062, %r5, -1;
-	and.b32  	%r2139, %r5, 3;
+	and.b32  	%r2140, %r5, 3;
 	setp.lt.u32 	%p82, %r2062, 3;
 	mov.f32 	%f347, 0f00000000;
-	mov.u32 	%r2137, 0;
+	mov.u32 	%r2138, 0;
 	mov.f32 	%f346, %f347;
 	mov.f32 	%f345, %f347;
 	mov.f32 	%f344, %f347;
 	@%p82 bra 	$L__BB0_87;
 
-	sub.s32 	%r2136, %r5, %r2139;
+	sub.s32 	%r2137, %r5, %r2140;
 
 $L__BB0_86:
 	.pragma "nounroll";
-	shl.b32 	%r2066, %r2137, 5;
+	shl.b32 	%r2066, %r2138, 5;
 	or.b32  	%r2067, %r2066, %r125;
 	shl.b32 	%r2068, %r2067, 4;
-	cvt.u64.u32 	%rd249, %r2068;
-	add.s64 	%rd251, %rd247, %rd249;
-	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd251];
+	cvt.u64.u32 	%rd267, %r2068;
+	add.s64 	%rd269, %rd265, %rd267;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd269];
 	add.f32 	%f238, %f344, %f230;
 	add.f32 	%f239, %f345, %f231;
 	add.f32 	%f240, %f346, %f232;
 	add.f32 	%f241, %f347, %f233;
 	add.s32 	%r2069, %r2068, 512;
-	cvt.u64.u32 	%rd252, %r2069;
-	add.s64 	%rd253, %rd247, %rd252;
-	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd253];
+	cvt.u64.u32 	%rd270, %r2069;
+	add.s64 	%rd271, %rd265, %rd270;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd271];
 	add.f32 	%f250, %f238, %f242;
 	add.f32 	%f251, %f239, %f243;
 	add.f32 	%f252, %f240, %f244;
 	add.f32 	%f253, %f241, %f245;
 	add.s32 	%r2070, %r2068, 1024;
-	cvt.u64.u32 	%rd254, %r2070;
-	add.s64 	%rd255, %rd247, %rd254;
-	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd255];
+	cvt.u64.u32 	%rd272, %r2070;
+	add.s64 	%rd273, %rd265, %rd272;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd273];
 	add.f32 	%f262, %f250, %f254;
 	add.f32 	%f263, %f251, %f255;
 	add.f32 	%f264, %f252, %f256;
 	add.f32 	%f265, %f253, %f257;
 	add.s32 	%r2071, %r2068, 1536;
-	cvt.u64.u32 	%rd256, %r2071;
-	add.s64 	%rd257, %rd247, %rd256;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd257];
+	cvt.u64.u32 	%rd274, %r2071;
+	add.s64 	%rd275, %rd265, %rd274;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd275];
 	add.f32 	%f344, %f262, %f266;
 	add.f32 	%f345, %f263, %f267;
 	add.f32 	%f346, %f264, %f268;
 	add.f32 	%f347, %f265, %f269;
-	add.s32 	%r2137, %r2137, 4;
-	add.s32 	%r2136, %r2136, -4;
-	setp.ne.s32 	%p83, %r2136, 0;
+	add.s32 	%r2138, %r2138, 4;
+	add.s32 	%r2137, %r2137, -4;
+	setp.ne.s32 	%p83, %r2137, 0;
 	@%p83 bra 	$L__BB0_86;
 
 $L__BB0_87:
-	setp.eq.s32 	%p84, %r2139, 0;
+	setp.eq.s32 	%p84, %r2140, 0;
 	@%p84 bra 	$L__BB0_90;
 
 	and.b32  	%r2074, %r2055, 496;
-	shl.b32 	%r2075, %r2137, 9;
-	or.b32  	%r2138, %r2074, %r2075;
+	shl.b32 	%r2075, %r2138, 9;
+	or.b32  	%r2139, %r2074, %r2075;
 
 $L__BB0_89:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd258, %r2138;
-	add.s64 	%rd260, %rd247, %rd258;
-	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd260];
+	cvt.u64.u32 	%rd276, %r2139;
+	add.s64 	%rd278, %rd265, %rd276;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd278];
 	add.f32 	%f344, %f344, %f274;
 	add.f32 	%f345, %f345, %f275;
 	add.f32 	%f346, %f346, %f276;
 	add.f32 	%f347, %f347, %f277;
-	add.s32 	%r2138, %r2138, 512;
-	add.s32 	%r2139, %r2139, -1;
-	setp.ne.s32 	%p85, %r2139, 0;
+	add.s32 	%r2139, %r2139, 512;
+	add.s32 	%r2140, %r2140, -1;
+	setp.ne.s32 	%p85, %r2140, 0;
 	@%p85 bra 	$L__BB0_89;
 
 $L__BB0_90:
-	ld.param.u64 	%rd275, [product8_param_0+80];
+	ld.param.u64 	%rd293, [product8_param_0+80];
 	shl.b32 	%r2077, %r4, 1;
 	and.b32  	%r2078, %r2077, 6;
-	add.s32 	%r139, %r2111, %r2078;
-	setp.ge.s32 	%p86, %r139, %r2112;
+	add.s32 	%r139, %r2112, %r2078;
+	setp.ge.s32 	%p86, %r139, %r2113;
 	setp.lt.s32 	%p87, %r33, 1;
 	or.pred  	%p88, %p86, %p87;
-	cvta.to.global.u64 	%rd261, %rd275;
-	mul.wide.s32 	%rd262, %r139, 8;
-	add.s64 	%rd37, %rd261, %rd262;
+	cvta.to.global.u64 	%rd279, %rd293;
+	mul.wide.s32 	%rd280, %r139, 8;
+	add.s64 	%rd37, %rd279, %rd280;
 	@%p88 bra 	$L__BB0_98;
 
-	ld.param.u64 	%rd276, [product8_param_0+72];
+	ld.param.u64 	%rd294, [product8_param_0+72];
 	ld.param.u32 	%r2092, [product8_param_0+88];
-	setp.ne.s64 	%p89, %rd276, 0;
+	setp.ne.s64 	%p89, %rd294, 0;
 	setp.eq.s32 	%p90, %r2092, 2;
 	and.pred  	%p91, %p89, %p90;
 	@%p91 bra 	$L__BB0_93;
 	bra.uni 	$L__BB0_92;
 
 $L__BB0_93:
-	ld.global.v2.u32 	{%r2140, %r2080}, [%rd37];
+	ld.global.v2.u32 	{%r2141, %r2080}, [%rd37];
 	mov.b32 	%f348, %r2080;
 	bra.uni 	$L__BB0_94;
 
 $L__BB0_92:
 	mov.f32 	%f348, 0f3F800000;
-	mov.u32 	%r2140, %r139;
+	mov.u32 	%r2141, %r139;
 
 $L__BB0_94:
 	setp.eq.s32 	%p104, %r165, 0;
 	mov.u32 	%r2093, %ctaid.z;
-	mad.lo.s32 	%r2083, %r163, %r2093, %r2140;
+	mad.lo.s32 	%r2083, %r163, %r2093, %r2141;
 	mad.lo.s32 	%r143, %r2083, %r164, %r32;
 	@%p104 bra 	$L__BB0_96;
 
@@ -2240,41 +2250,41 @@ $L__BB0_94:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f284;
 	// end inline asm
-	mul.wide.u32 	%rd263, %r143, 2;
-	add.s64 	%rd264, %rd1, %rd263;
-	st.global.u16 	[%rd264], %rs13;
+	mul.wide.u32 	%rd281, %r143, 2;
+	add.s64 	%rd282, %rd1, %rd281;
+	st.global.u16 	[%rd282], %rs13;
 	bra.uni 	$L__BB0_98;
 
 $L__BB0_96:
 	mul.f32 	%f291, %f344, %f348;
-	mul.wide.u32 	%rd265, %r143, 4;
-	add.s64 	%rd266, %rd1, %rd265;
-	st.global.f32 	[%rd266], %f291;
+	mul.wide.u32 	%rd283, %r143, 4;
+	add.s64 	%rd284, %rd1, %rd283;
+	st.global.f32 	[%rd284], %f291;
 	setp.lt.s32 	%p94, %r33, 9;
 	@%p94 bra 	$L__BB0_98;
 
 	add.s32 	%r2084, %r143, 8;
-	mul.wide.u32 	%rd267, %r2084, 4;
-	add.s64 	%rd268, %rd1, %rd267;
+	mul.wide.u32 	%rd285, %r2084, 4;
+	add.s64 	%rd286, %rd1, %rd285;
 	mul.f32 	%f292, %f346, %f348;
-	st.global.f32 	[%rd268], %f292;
+	st.global.f32 	[%rd286], %f292;
 
 $L__BB0_98:
-	add.s32 	%r2141, %r139, 1;
-	setp.ge.s32 	%p96, %r2141, %r2112;
+	add.s32 	%r2142, %r139, 1;
+	setp.ge.s32 	%p96, %r2142, %r2113;
 	or.pred  	%p97, %p96, %p87;
 	@%p97 bra 	$L__BB0_106;
 
-	ld.param.u64 	%rd277, [product8_param_0+72];
+	ld.param.u64 	%rd295, [product8_param_0+72];
 	ld.param.u32 	%r2094, [product8_param_0+88];
-	setp.ne.s64 	%p98, %rd277, 0;
+	setp.ne.s64 	%p98, %rd295, 0;
 	setp.eq.s32 	%p99, %r2094, 2;
 	and.pred  	%p100, %p98, %p99;
 	@%p100 bra 	$L__BB0_101;
 	bra.uni 	$L__BB0_100;
 
 $L__BB0_101:
-	ld.global.v2.u32 	{%r2141, %r2086}, [%rd37+8];
+	ld.global.v2.u32 	{%r2142, %r2086}, [%rd37+8];
 	mov.b32 	%f349, %r2086;
 	bra.uni 	$L__BB0_102;
 
@@ -2284,7 +2294,7 @@ $L__BB0_100:
 $L__BB0_102:
 	setp.eq.s32 	%p105, %r165, 0;
 	mov.u32 	%r2095, %ctaid.z;
-	mad.lo.s32 	%r2089, %r163, %r2095, %r2141;
+	mad.lo.s32 	%r2089, %r163, %r2095, %r2142;
 	mad.lo.s32 	%r148, %r2089, %r164, %r32;
 	@%p105 bra 	$L__BB0_104;
 
@@ -2303,24 +2313,24 @@ $L__BB0_102:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f295;
 	// end inline asm
-	mul.wide.u32 	%rd269, %r148, 2;
-	add.s64 	%rd270, %rd1, %rd269;
-	st.global.u16 	[%rd270], %rs14;
+	mul.wide.u32 	%rd287, %r148, 2;
+	add.s64 	%rd288, %rd1, %rd287;
+	st.global.u16 	[%rd288], %rs14;
 	bra.uni 	$L__BB0_106;
 
 $L__BB0_104:
 	mul.f32 	%f302, %f345, %f349;
-	mul.wide.u32 	%rd271, %r148, 4;
-	add.s64 	%rd272, %rd1, %rd271;
-	st.global.f32 	[%rd272], %f302;
+	mul.wide.u32 	%rd289, %r148, 4;
+	add.s64 	%rd290, %rd1, %rd289;
+	st.global.f32 	[%rd290], %f302;
 	setp.lt.s32 	%p103, %r33, 9;
 	@%p103 bra 	$L__BB0_106;
 
 	add.s32 	%r2090, %r148, 8;
-	mul.wide.u32 	%rd273, %r2090, 4;
-	add.s64 	%rd274, %rd1, %rd273;
+	mul.wide.u32 	%rd291, %r2090, 4;
+	add.s64 	%rd292, %rd1, %rd291;
 	mul.f32 	%f303, %f347, %f349;
-	st.global.f32 	[%rd274], %f303;
+	st.global.f32 	[%rd292], %f303;
 
 $L__BB0_106:
 	ret;

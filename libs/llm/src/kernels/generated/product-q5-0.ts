@@ -20,7 +20,7 @@ const sm_80: string = `.version 8.0
 	.reg .b16 	%rs<15>;
 	.reg .f32 	%f<350>;
 	.reg .b32 	%r<1952>;
-	.reg .b64 	%rd<337>;
+	.reg .b64 	%rd<355>;
 
 
 	ld.param.v2.u32 	{%r1928, %r161}, [product8_param_0+24];
@@ -32,8 +32,8 @@ const sm_80: string = `.version 8.0
 	ld.param.u64 	%rd42, [product8_param_0+56];
 	ld.param.u64 	%rd41, [product8_param_0+40];
 	ld.param.u64 	%rd40, [product8_param_0+16];
-	ld.param.u64 	%rd333, [product8_param_0+8];
-	ld.param.u64 	%rd335, [product8_param_0];
+	ld.param.u64 	%rd351, [product8_param_0+8];
+	ld.param.u64 	%rd353, [product8_param_0];
 	cvta.to.global.u64 	%rd1, %rd42;
 	cvta.to.global.u64 	%rd5, %rd43;
 	setp.eq.s64 	%p1, %rd43, 0;
@@ -79,13 +79,13 @@ $L__BB0_5:
 	mul.wide.s32 	%rd51, %r171, 8;
 	add.s64 	%rd52, %rd50, %rd51;
 	ld.volatile.global.u64 	%rd53, [%rd52];
-	cvta.global.u64 	%rd335, %rd53;
+	cvta.global.u64 	%rd353, %rd53;
 	add.s32 	%r172, %r159, 1;
 	min.s32 	%r173, %r172, 2;
 	mul.wide.s32 	%rd54, %r173, 8;
 	add.s64 	%rd55, %rd50, %rd54;
 	ld.volatile.global.u64 	%rd56, [%rd55];
-	cvta.global.u64 	%rd333, %rd56;
+	cvta.global.u64 	%rd351, %rd56;
 
 $L__BB0_7:
 	setp.eq.s32 	%p6, %r161, 0;
@@ -98,7 +98,7 @@ $L__BB0_7:
 	add.s32 	%r175, %r1928, 15;
 	shr.s32 	%r176, %r175, 4;
 	setp.lt.s32 	%p9, %r1927, %r176;
-	selp.b64 	%rd335, %rd335, %rd333, %p9;
+	selp.b64 	%rd353, %rd353, %rd351, %p9;
 	selp.b32 	%r1923, 0, %r1928, %p9;
 	selp.b32 	%r177, 0, %r176, %p9;
 	sub.s32 	%r1927, %r1927, %r177;
@@ -121,7 +121,7 @@ $L__BB0_9:
 
 	sub.s32 	%r1927, %r1927, %r24;
 	add.s32 	%r1926, %r1928, %r1923;
-	mov.u64 	%rd335, %rd40;
+	mov.u64 	%rd353, %rd40;
 	mov.u32 	%r1928, %r162;
 
 $L__BB0_13:
@@ -139,7 +139,7 @@ $L__BB0_13:
 	mul.wide.u32 	%rd17, %r187, %r185;
 	@%p15 bra 	$L__BB0_15;
 
-	add.s64 	%rd336, %rd333, %rd17;
+	add.s64 	%rd354, %rd351, %rd17;
 	bra.uni 	$L__BB0_16;
 
 $L__BB0_15:
@@ -147,10 +147,10 @@ $L__BB0_15:
 	min.s32 	%r190, %r188, %r186;
 	cvt.u64.u32 	%rd57, %r190;
 	mul.lo.s64 	%rd58, %rd57, %rd16;
-	add.s64 	%rd336, %rd335, %rd58;
+	add.s64 	%rd354, %rd353, %rd58;
 
 $L__BB0_16:
-	add.s64 	%rd21, %rd335, %rd17;
+	add.s64 	%rd21, %rd353, %rd17;
 	add.s32 	%r32, %r31, %r1926;
 	sub.s32 	%r33, %r1928, %r31;
 	sub.s32 	%r191, %r1922, %r1921;
@@ -184,12 +184,15 @@ $L__BB0_18:
 	mul.lo.s32 	%r204, %r203, 22;
 	mad.lo.s32 	%r39, %r1939, -176, %r204;
 	shr.u32 	%r1929, %r4, 5;
-	mov.u64 	%rd65, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd61;
+	// end inline asm
+	mov.u64 	%rd67, shared;
 
 $L__BB0_19:
 	.pragma "nounroll";
 	setp.lt.u32 	%p20, %r1929, 8;
-	selp.b64 	%rd59, %rd21, %rd336, %p20;
+	selp.b64 	%rd59, %rd21, %rd354, %p20;
 	shl.b32 	%r209, %r1929, 2;
 	and.b32  	%r210, %r209, 28;
 	// begin inline asm
@@ -217,17 +220,17 @@ $L__BB0_19:
 	setp.gt.s32 	%p23, %r226, %r45;
 	@%p23 bra 	$L__BB0_21;
 
-	cvt.u64.u32 	%rd62, %r225;
+	cvt.u64.u32 	%rd64, %r225;
 	sub.s32 	%r234, %r43, %r44;
-	cvt.s64.s32 	%rd63, %r234;
-	add.s64 	%rd64, %rd62, %rd63;
-	cvt.u32.u64 	%r235, %rd65;
+	cvt.s64.s32 	%rd65, %r234;
+	add.s64 	%rd66, %rd64, %rd65;
+	cvt.u32.u64 	%r235, %rd67;
 	mad.lo.s32 	%r236, %r1929, %r42, %r235;
 	add.s32 	%r227, %r236, %r225;
-	cvta.to.global.u64 	%rd66, %rd60;
-	add.s64 	%rd61, %rd66, %rd64;
+	cvta.to.global.u64 	%rd68, %rd60;
+	add.s64 	%rd62, %rd68, %rd66;
 	// begin inline asm
-	cp.async.cg.shared.global [%r227], [%rd61], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r227], [%rd62], 16, %rd61;
 	// end inline asm
 
 $L__BB0_21:
@@ -236,17 +239,17 @@ $L__BB0_21:
 	@%p24 bra 	$L__BB0_23;
 
 	or.b32  	%r245, %r225, 512;
-	cvt.u64.u32 	%rd68, %r245;
+	cvt.u64.u32 	%rd72, %r245;
 	sub.s32 	%r249, %r43, %r44;
-	cvt.s64.s32 	%rd69, %r249;
-	add.s64 	%rd70, %rd68, %rd69;
-	cvt.u32.u64 	%r250, %rd65;
+	cvt.s64.s32 	%rd73, %r249;
+	add.s64 	%rd74, %rd72, %rd73;
+	cvt.u32.u64 	%r250, %rd67;
 	mad.lo.s32 	%r251, %r1929, %r42, %r250;
 	add.s32 	%r241, %r251, %r245;
-	cvta.to.global.u64 	%rd72, %rd60;
-	add.s64 	%rd67, %rd72, %rd70;
+	cvta.to.global.u64 	%rd76, %rd60;
+	add.s64 	%rd70, %rd76, %rd74;
 	// begin inline asm
-	cp.async.cg.shared.global [%r241], [%rd67], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r241], [%rd70], 16, %rd61;
 	// end inline asm
 
 $L__BB0_23:
@@ -255,17 +258,17 @@ $L__BB0_23:
 	@%p25 bra 	$L__BB0_25;
 
 	or.b32  	%r260, %r225, 1024;
-	cvt.u64.u32 	%rd74, %r260;
+	cvt.u64.u32 	%rd80, %r260;
 	sub.s32 	%r264, %r43, %r44;
-	cvt.s64.s32 	%rd75, %r264;
-	add.s64 	%rd76, %rd74, %rd75;
-	cvt.u32.u64 	%r265, %rd65;
+	cvt.s64.s32 	%rd81, %r264;
+	add.s64 	%rd82, %rd80, %rd81;
+	cvt.u32.u64 	%r265, %rd67;
 	mad.lo.s32 	%r266, %r1929, %r42, %r265;
 	add.s32 	%r256, %r266, %r260;
-	cvta.to.global.u64 	%rd78, %rd60;
-	add.s64 	%rd73, %rd78, %rd76;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd78, %rd84, %rd82;
 	// begin inline asm
-	cp.async.cg.shared.global [%r256], [%rd73], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r256], [%rd78], 16, %rd61;
 	// end inline asm
 
 $L__BB0_25:
@@ -293,46 +296,46 @@ $L__BB0_25:
 	@%p27 bra 	$L__BB0_30;
 
 	add.s32 	%r301, %r270, %r296;
-	cvt.s64.s32 	%rd80, %r301;
+	cvt.s64.s32 	%rd86, %r301;
 	sub.s32 	%r305, %r43, %r44;
-	cvt.s64.s32 	%rd81, %r305;
-	add.s64 	%rd82, %rd80, %rd81;
+	cvt.s64.s32 	%rd87, %r305;
+	add.s64 	%rd88, %rd86, %rd87;
 	sub.s32 	%r306, %r45, %r301;
 	max.s32 	%r298, %r306, 0;
-	cvt.u32.u64 	%r307, %rd65;
+	cvt.u32.u64 	%r307, %rd67;
 	mad.lo.s32 	%r308, %r1929, %r42, %r307;
 	add.s32 	%r297, %r308, %r301;
-	cvta.to.global.u64 	%rd84, %rd60;
-	add.s64 	%rd79, %rd84, %rd82;
+	cvta.to.global.u64 	%rd90, %rd60;
+	add.s64 	%rd85, %rd90, %rd88;
 	// begin inline asm
-	cp.async.cg.shared.global [%r297], [%rd79], 16, %r298;
+	cp.async.cg.shared.global [%r297], [%rd85], 16, %r298;
 	// end inline asm
 	add.s32 	%r1930, %r301, 512;
 	setp.eq.s32 	%p28, %r47, 1;
 	@%p28 bra 	$L__BB0_30;
 
 	add.s32 	%r316, %r271, 512;
-	cvt.s64.s32 	%rd86, %r316;
-	add.s64 	%rd88, %rd86, %rd81;
+	cvt.s64.s32 	%rd92, %r316;
+	add.s64 	%rd94, %rd92, %rd87;
 	sub.s32 	%r322, %r45, %r316;
 	max.s32 	%r310, %r322, 0;
 	add.s32 	%r309, %r308, %r316;
-	add.s64 	%rd85, %rd84, %rd88;
+	add.s64 	%rd91, %rd90, %rd94;
 	// begin inline asm
-	cp.async.cg.shared.global [%r309], [%rd85], 16, %r310;
+	cp.async.cg.shared.global [%r309], [%rd91], 16, %r310;
 	// end inline asm
 	add.s32 	%r1930, %r271, 1024;
 	setp.eq.s32 	%p29, %r47, 2;
 	@%p29 bra 	$L__BB0_30;
 
-	cvt.s64.s32 	%rd92, %r1930;
-	add.s64 	%rd94, %rd92, %rd81;
+	cvt.s64.s32 	%rd98, %r1930;
+	add.s64 	%rd100, %rd98, %rd87;
 	sub.s32 	%r334, %r45, %r1930;
 	max.s32 	%r328, %r334, 0;
 	add.s32 	%r327, %r308, %r1930;
-	add.s64 	%rd91, %rd84, %rd94;
+	add.s64 	%rd97, %rd90, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r327], [%rd91], 16, %r328;
+	cp.async.cg.shared.global [%r327], [%rd97], 16, %r328;
 	// end inline asm
 	add.s32 	%r1930, %r271, 1536;
 
@@ -341,51 +344,51 @@ $L__BB0_30:
 	@%p30 bra 	$L__BB0_33;
 
 	cvta.to.global.u64 	%rd24, %rd60;
-	cvt.u32.u64 	%r344, %rd65;
+	cvt.u32.u64 	%r344, %rd67;
 	mad.lo.s32 	%r53, %r1929, %r42, %r344;
 	sub.s32 	%r345, %r43, %r44;
 	cvt.s64.s32 	%rd25, %r345;
 	add.s32 	%r54, %r44, %r38;
 
 $L__BB0_32:
-	cvt.s64.s32 	%rd102, %r1930;
-	add.s64 	%rd103, %rd102, %rd25;
+	cvt.s64.s32 	%rd108, %r1930;
+	add.s64 	%rd109, %rd108, %rd25;
 	sub.s32 	%r354, %r45, %r1930;
 	max.s32 	%r347, %r354, 0;
-	add.s64 	%rd98, %rd24, %rd103;
+	add.s64 	%rd104, %rd24, %rd109;
 	add.s32 	%r346, %r53, %r1930;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd98], 16, %r347;
+	cp.async.cg.shared.global [%r346], [%rd104], 16, %r347;
 	// end inline asm
 	add.s32 	%r355, %r1930, 512;
-	cvt.s64.s32 	%rd104, %r355;
-	add.s64 	%rd105, %rd104, %rd25;
+	cvt.s64.s32 	%rd110, %r355;
+	add.s64 	%rd111, %rd110, %rd25;
 	sub.s32 	%r356, %r45, %r355;
 	max.s32 	%r349, %r356, 0;
 	add.s32 	%r348, %r53, %r355;
-	add.s64 	%rd99, %rd24, %rd105;
+	add.s64 	%rd105, %rd24, %rd111;
 	// begin inline asm
-	cp.async.cg.shared.global [%r348], [%rd99], 16, %r349;
+	cp.async.cg.shared.global [%r348], [%rd105], 16, %r349;
 	// end inline asm
 	add.s32 	%r357, %r1930, 1024;
-	cvt.s64.s32 	%rd106, %r357;
-	add.s64 	%rd107, %rd106, %rd25;
+	cvt.s64.s32 	%rd112, %r357;
+	add.s64 	%rd113, %rd112, %rd25;
 	sub.s32 	%r358, %r45, %r357;
 	max.s32 	%r351, %r358, 0;
 	add.s32 	%r350, %r53, %r357;
-	add.s64 	%rd100, %rd24, %rd107;
+	add.s64 	%rd106, %rd24, %rd113;
 	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd100], 16, %r351;
+	cp.async.cg.shared.global [%r350], [%rd106], 16, %r351;
 	// end inline asm
 	add.s32 	%r359, %r1930, 1536;
-	cvt.s64.s32 	%rd108, %r359;
-	add.s64 	%rd109, %rd108, %rd25;
+	cvt.s64.s32 	%rd114, %r359;
+	add.s64 	%rd115, %rd114, %rd25;
 	sub.s32 	%r360, %r45, %r359;
 	max.s32 	%r353, %r360, 0;
 	add.s32 	%r352, %r53, %r359;
-	add.s64 	%rd101, %rd24, %rd109;
+	add.s64 	%rd107, %rd24, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r352], [%rd101], 16, %r353;
+	cp.async.cg.shared.global [%r352], [%rd107], 16, %r353;
 	// end inline asm
 	add.s32 	%r1930, %r1930, 2048;
 	setp.lt.s32 	%p31, %r1930, %r54;
@@ -415,8 +418,8 @@ $L__BB0_34:
 	cvta.to.global.u64 	%rd27, %rd41;
 	mad.lo.s32 	%r376, %r5, 2816, 2032;
 	and.b32  	%r377, %r376, -2048;
-	mov.u64 	%rd110, shared;
-	cvt.u32.u64 	%r378, %rd110;
+	mov.u64 	%rd116, shared;
+	cvt.u32.u64 	%r378, %rd116;
 	add.s32 	%r379, %r377, %r378;
 	add.s32 	%r380, %r379, %r373;
 	add.s32 	%r1932, %r380, 512;
@@ -427,10 +430,10 @@ $L__BB0_36:
 	.pragma "nounroll";
 	add.s32 	%r382, %r1933, %r1921;
 	mad.lo.s32 	%r383, %r382, %r164, %r60;
-	mul.wide.u32 	%rd112, %r383, 2;
-	add.s64 	%rd111, %rd27, %rd112;
+	mul.wide.u32 	%rd118, %r383, 2;
+	add.s64 	%rd117, %rd27, %rd118;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1932], [%rd111], 16;
+	cp.async.ca.shared.global [%r1932], [%rd117], 16;
 	// end inline asm
 	add.s32 	%r1932, %r1932, %r62;
 	add.s32 	%r1933, %r1933, 1;
@@ -458,23 +461,26 @@ $L__BB0_38:
 	mul.lo.s32 	%r395, %r394, 22;
 	mad.lo.s32 	%r69, %r67, -176, %r395;
 	shr.u32 	%r1934, %r4, 5;
-	mov.u64 	%rd119, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd121;
+	// end inline asm
+	mov.u64 	%rd127, shared;
 
 $L__BB0_39:
 	.pragma "nounroll";
 	setp.lt.u32 	%p40, %r1934, 8;
-	selp.b64 	%rd113, %rd21, %rd336, %p40;
+	selp.b64 	%rd119, %rd21, %rd354, %p40;
 	shl.b32 	%r401, %r1934, 2;
 	and.b32  	%r402, %r401, 28;
 	// begin inline asm
-	mov.b64 {%r397,%r398}, %rd113;
+	mov.b64 {%r397,%r398}, %rd119;
 	// end inline asm
 	mov.u32 	%r403, 31;
 	mov.u32 	%r404, -1;
 	shfl.sync.idx.b32 	%r400|%p41, %r398, %r402, %r403, %r404;
 	shfl.sync.idx.b32 	%r399|%p42, %r397, %r402, %r403, %r404;
 	// begin inline asm
-	mov.b64 %rd114, {%r399,%r400};
+	mov.b64 %rd120, {%r399,%r400};
 	// end inline asm
 	and.b32  	%r408, %r36, 2147483520;
 	or.b32  	%r72, %r408, 32;
@@ -483,7 +489,7 @@ $L__BB0_39:
 	and.b32  	%r413, %r412, -2048;
 	or.b32  	%r414, %r413, 512;
 	mad.lo.s32 	%r73, %r191, %r410, %r414;
-	cvt.u32.u64 	%r415, %rd114;
+	cvt.u32.u64 	%r415, %rd120;
 	mul.lo.s32 	%r74, %r67, 176;
 	add.s32 	%r417, %r74, %r415;
 	and.b32  	%r75, %r417, 31;
@@ -496,18 +502,18 @@ $L__BB0_39:
 	setp.gt.s32 	%p43, %r425, %r76;
 	@%p43 bra 	$L__BB0_41;
 
-	cvt.u64.u32 	%rd116, %r424;
+	cvt.u64.u32 	%rd124, %r424;
 	sub.s32 	%r433, %r74, %r75;
-	cvt.s64.s32 	%rd117, %r433;
-	add.s64 	%rd118, %rd116, %rd117;
+	cvt.s64.s32 	%rd125, %r433;
+	add.s64 	%rd126, %rd124, %rd125;
 	mad.lo.s32 	%r434, %r1934, %r72, %r73;
-	cvt.u32.u64 	%r435, %rd119;
+	cvt.u32.u64 	%r435, %rd127;
 	add.s32 	%r436, %r434, %r435;
 	add.s32 	%r426, %r436, %r424;
-	cvta.to.global.u64 	%rd120, %rd114;
-	add.s64 	%rd115, %rd120, %rd118;
+	cvta.to.global.u64 	%rd128, %rd120;
+	add.s64 	%rd122, %rd128, %rd126;
 	// begin inline asm
-	cp.async.cg.shared.global [%r426], [%rd115], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r426], [%rd122], 16, %rd121;
 	// end inline asm
 
 $L__BB0_41:
@@ -516,18 +522,18 @@ $L__BB0_41:
 	@%p44 bra 	$L__BB0_43;
 
 	or.b32  	%r445, %r424, 512;
-	cvt.u64.u32 	%rd122, %r445;
+	cvt.u64.u32 	%rd132, %r445;
 	sub.s32 	%r449, %r74, %r75;
-	cvt.s64.s32 	%rd123, %r449;
-	add.s64 	%rd124, %rd122, %rd123;
+	cvt.s64.s32 	%rd133, %r449;
+	add.s64 	%rd134, %rd132, %rd133;
 	mad.lo.s32 	%r450, %r1934, %r72, %r73;
-	cvt.u32.u64 	%r451, %rd119;
+	cvt.u32.u64 	%r451, %rd127;
 	add.s32 	%r452, %r450, %r451;
 	add.s32 	%r441, %r452, %r445;
-	cvta.to.global.u64 	%rd126, %rd114;
-	add.s64 	%rd121, %rd126, %rd124;
+	cvta.to.global.u64 	%rd136, %rd120;
+	add.s64 	%rd130, %rd136, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r441], [%rd121], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r441], [%rd130], 16, %rd121;
 	// end inline asm
 
 $L__BB0_43:
@@ -536,18 +542,18 @@ $L__BB0_43:
 	@%p45 bra 	$L__BB0_45;
 
 	or.b32  	%r461, %r424, 1024;
-	cvt.u64.u32 	%rd128, %r461;
+	cvt.u64.u32 	%rd140, %r461;
 	sub.s32 	%r465, %r74, %r75;
-	cvt.s64.s32 	%rd129, %r465;
-	add.s64 	%rd130, %rd128, %rd129;
+	cvt.s64.s32 	%rd141, %r465;
+	add.s64 	%rd142, %rd140, %rd141;
 	mad.lo.s32 	%r466, %r1934, %r72, %r73;
-	cvt.u32.u64 	%r467, %rd119;
+	cvt.u32.u64 	%r467, %rd127;
 	add.s32 	%r468, %r466, %r467;
 	add.s32 	%r457, %r468, %r461;
-	cvta.to.global.u64 	%rd132, %rd114;
-	add.s64 	%rd127, %rd132, %rd130;
+	cvta.to.global.u64 	%rd144, %rd120;
+	add.s64 	%rd138, %rd144, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r457], [%rd127], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r457], [%rd138], 16, %rd121;
 	// end inline asm
 
 $L__BB0_45:
@@ -575,47 +581,47 @@ $L__BB0_45:
 	@%p47 bra 	$L__BB0_50;
 
 	add.s32 	%r505, %r472, %r500;
-	cvt.s64.s32 	%rd134, %r505;
+	cvt.s64.s32 	%rd146, %r505;
 	sub.s32 	%r509, %r74, %r75;
-	cvt.s64.s32 	%rd135, %r509;
-	add.s64 	%rd136, %rd134, %rd135;
+	cvt.s64.s32 	%rd147, %r509;
+	add.s64 	%rd148, %rd146, %rd147;
 	sub.s32 	%r510, %r76, %r505;
 	max.s32 	%r502, %r510, 0;
 	mad.lo.s32 	%r511, %r1934, %r72, %r73;
-	cvt.u32.u64 	%r512, %rd119;
+	cvt.u32.u64 	%r512, %rd127;
 	add.s32 	%r513, %r511, %r512;
 	add.s32 	%r501, %r513, %r505;
-	cvta.to.global.u64 	%rd138, %rd114;
-	add.s64 	%rd133, %rd138, %rd136;
+	cvta.to.global.u64 	%rd150, %rd120;
+	add.s64 	%rd145, %rd150, %rd148;
 	// begin inline asm
-	cp.async.cg.shared.global [%r501], [%rd133], 16, %r502;
+	cp.async.cg.shared.global [%r501], [%rd145], 16, %r502;
 	// end inline asm
 	add.s32 	%r1935, %r505, 512;
 	setp.eq.s32 	%p48, %r78, 1;
 	@%p48 bra 	$L__BB0_50;
 
 	add.s32 	%r521, %r473, 512;
-	cvt.s64.s32 	%rd140, %r521;
-	add.s64 	%rd142, %rd140, %rd135;
+	cvt.s64.s32 	%rd152, %r521;
+	add.s64 	%rd154, %rd152, %rd147;
 	sub.s32 	%r530, %r76, %r521;
 	max.s32 	%r515, %r530, 0;
 	add.s32 	%r514, %r513, %r521;
-	add.s64 	%rd139, %rd138, %rd142;
+	add.s64 	%rd151, %rd150, %rd154;
 	// begin inline asm
-	cp.async.cg.shared.global [%r514], [%rd139], 16, %r515;
+	cp.async.cg.shared.global [%r514], [%rd151], 16, %r515;
 	// end inline asm
 	add.s32 	%r1935, %r473, 1024;
 	setp.eq.s32 	%p49, %r78, 2;
 	@%p49 bra 	$L__BB0_50;
 
-	cvt.s64.s32 	%rd146, %r1935;
-	add.s64 	%rd148, %rd146, %rd135;
+	cvt.s64.s32 	%rd158, %r1935;
+	add.s64 	%rd160, %rd158, %rd147;
 	sub.s32 	%r554, %r76, %r1935;
 	max.s32 	%r545, %r554, 0;
 	add.s32 	%r544, %r513, %r1935;
-	add.s64 	%rd145, %rd138, %rd148;
+	add.s64 	%rd157, %rd150, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r544], [%rd145], 16, %r545;
+	cp.async.cg.shared.global [%r544], [%rd157], 16, %r545;
 	// end inline asm
 	add.s32 	%r1935, %r473, 1536;
 
@@ -624,52 +630,52 @@ $L__BB0_50:
 	mad.lo.s32 	%r84, %r1934, %r72, %r73;
 	@%p50 bra 	$L__BB0_53;
 
-	cvta.to.global.u64 	%rd30, %rd114;
+	cvta.to.global.u64 	%rd30, %rd120;
 	sub.s32 	%r573, %r74, %r75;
 	cvt.s64.s32 	%rd31, %r573;
 	add.s32 	%r85, %r75, %r68;
-	cvt.u32.u64 	%r574, %rd119;
+	cvt.u32.u64 	%r574, %rd127;
 	add.s32 	%r86, %r84, %r574;
 
 $L__BB0_52:
-	cvt.s64.s32 	%rd156, %r1935;
-	add.s64 	%rd157, %rd156, %rd31;
+	cvt.s64.s32 	%rd168, %r1935;
+	add.s64 	%rd169, %rd168, %rd31;
 	sub.s32 	%r583, %r76, %r1935;
 	max.s32 	%r576, %r583, 0;
-	add.s64 	%rd152, %rd30, %rd157;
+	add.s64 	%rd164, %rd30, %rd169;
 	add.s32 	%r575, %r86, %r1935;
 	// begin inline asm
-	cp.async.cg.shared.global [%r575], [%rd152], 16, %r576;
+	cp.async.cg.shared.global [%r575], [%rd164], 16, %r576;
 	// end inline asm
 	add.s32 	%r584, %r1935, 512;
-	cvt.s64.s32 	%rd158, %r584;
-	add.s64 	%rd159, %rd158, %rd31;
+	cvt.s64.s32 	%rd170, %r584;
+	add.s64 	%rd171, %rd170, %rd31;
 	sub.s32 	%r585, %r76, %r584;
 	max.s32 	%r578, %r585, 0;
 	add.s32 	%r577, %r86, %r584;
-	add.s64 	%rd153, %rd30, %rd159;
+	add.s64 	%rd165, %rd30, %rd171;
 	// begin inline asm
-	cp.async.cg.shared.global [%r577], [%rd153], 16, %r578;
+	cp.async.cg.shared.global [%r577], [%rd165], 16, %r578;
 	// end inline asm
 	add.s32 	%r586, %r1935, 1024;
-	cvt.s64.s32 	%rd160, %r586;
-	add.s64 	%rd161, %rd160, %rd31;
+	cvt.s64.s32 	%rd172, %r586;
+	add.s64 	%rd173, %rd172, %rd31;
 	sub.s32 	%r587, %r76, %r586;
 	max.s32 	%r580, %r587, 0;
 	add.s32 	%r579, %r86, %r586;
-	add.s64 	%rd154, %rd30, %rd161;
+	add.s64 	%rd166, %rd30, %rd173;
 	// begin inline asm
-	cp.async.cg.shared.global [%r579], [%rd154], 16, %r580;
+	cp.async.cg.shared.global [%r579], [%rd166], 16, %r580;
 	// end inline asm
 	add.s32 	%r588, %r1935, 1536;
-	cvt.s64.s32 	%rd162, %r588;
-	add.s64 	%rd163, %rd162, %rd31;
+	cvt.s64.s32 	%rd174, %r588;
+	add.s64 	%rd175, %rd174, %rd31;
 	sub.s32 	%r589, %r76, %r588;
 	max.s32 	%r582, %r589, 0;
 	add.s32 	%r581, %r86, %r588;
-	add.s64 	%rd155, %rd30, %rd163;
+	add.s64 	%rd167, %rd30, %rd175;
 	// begin inline asm
-	cp.async.cg.shared.global [%r581], [%rd155], 16, %r582;
+	cp.async.cg.shared.global [%r581], [%rd167], 16, %r582;
 	// end inline asm
 	add.s32 	%r1935, %r1935, 2048;
 	setp.lt.s32 	%p51, %r1935, %r85;
@@ -688,15 +694,15 @@ $L__BB0_54:
 	or.pred  	%p55, %p54, %p34;
 	@%p55 bra 	$L__BB0_57;
 
-	ld.param.u64 	%rd331, [product8_param_0+40];
+	ld.param.u64 	%rd349, [product8_param_0+40];
 	shl.b32 	%r603, %r67, 8;
 	shl.b32 	%r605, %r4, 3;
 	add.s32 	%r91, %r603, %r605;
 	shl.b32 	%r606, %r4, 4;
-	cvta.to.global.u64 	%rd32, %rd331;
+	cvta.to.global.u64 	%rd32, %rd349;
 	or.b32  	%r92, %r37, 64;
-	mov.u64 	%rd164, shared;
-	cvt.u32.u64 	%r609, %rd164;
+	mov.u64 	%rd176, shared;
+	cvt.u32.u64 	%r609, %rd176;
 	mad.lo.s32 	%r610, %r191, %r92, %r609;
 	shl.b32 	%r612, %r36, 5;
 	and.b32  	%r613, %r612, -4096;
@@ -709,10 +715,10 @@ $L__BB0_56:
 	.pragma "nounroll";
 	add.s32 	%r617, %r1938, %r1921;
 	mad.lo.s32 	%r618, %r617, %r164, %r91;
-	mul.wide.u32 	%rd166, %r618, 2;
-	add.s64 	%rd165, %rd32, %rd166;
+	mul.wide.u32 	%rd178, %r618, 2;
+	add.s64 	%rd177, %rd32, %rd178;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1937], [%rd165], 16;
+	cp.async.ca.shared.global [%r1937], [%rd177], 16;
 	// end inline asm
 	add.s32 	%r1937, %r1937, %r92;
 	add.s32 	%r1938, %r1938, 1;
@@ -734,16 +740,19 @@ $L__BB0_57:
 	mov.f32 	%f319, %f312;
 	@%p57 bra 	$L__BB0_82;
 
-	ld.param.u64 	%rd330, [product8_param_0+40];
+	ld.param.u64 	%rd348, [product8_param_0+40];
 	shr.s32 	%r620, %r163, 31;
 	shr.u32 	%r621, %r620, 27;
 	add.s32 	%r622, %r163, %r621;
 	shr.s32 	%r623, %r622, 5;
 	mul.lo.s32 	%r98, %r623, 22;
-	cvta.to.global.u64 	%rd33, %rd330;
+	cvta.to.global.u64 	%rd33, %rd348;
 	cvt.u32.u64 	%r99, %rd21;
 	mov.u32 	%r1940, 0;
-	mov.u64 	%rd168, shared;
+	mov.u64 	%rd180, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd271;
+	// end inline asm
 
 $L__BB0_59:
 	.pragma "nounroll";
@@ -773,16 +782,16 @@ $L__BB0_59:
 	add.s32 	%r1429, %r1426, %r1428;
 	add.s32 	%r1430, %r1429, 2;
 	and.b32  	%r1431, %r1430, -4;
-	cvt.u64.u32 	%rd167, %r1431;
-	add.s64 	%rd169, %rd168, %rd167;
-	ld.shared.u32 	%r628, [%rd169+4];
-	ld.shared.u32 	%r629, [%rd169+8];
+	cvt.u64.u32 	%rd179, %r1431;
+	add.s64 	%rd181, %rd180, %rd179;
+	ld.shared.u32 	%r628, [%rd181+4];
+	ld.shared.u32 	%r629, [%rd181+8];
 	shl.b32 	%r1222, %r1430, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r627, %r628, %r629, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r632, [%rd169+8];
-	ld.shared.u32 	%r633, [%rd169+12];
+	ld.shared.u32 	%r632, [%rd181+8];
+	ld.shared.u32 	%r633, [%rd181+12];
 	// begin inline asm
 	shf.r.wrap.b32 %r631, %r632, %r633, %r1222;
 	// end inline asm
@@ -799,9 +808,9 @@ $L__BB0_59:
 	and.b32  	%r1435, %r639, 252645135;
 	add.s32 	%r1436, %r1432, 2;
 	add.s32 	%r1437, %r1436, %r1426;
-	cvt.u64.u32 	%rd170, %r1437;
-	add.s64 	%rd171, %rd168, %rd170;
-	ld.shared.u8 	%r1438, [%rd171];
+	cvt.u64.u32 	%rd182, %r1437;
+	add.s64 	%rd183, %rd180, %rd182;
+	ld.shared.u8 	%r1438, [%rd183];
 	and.b32  	%r1439, %r1438, 15;
 	mul.lo.s32 	%r1440, %r1439, 33818640;
 	and.b32  	%r1441, %r1440, 269488144;
@@ -810,9 +819,9 @@ $L__BB0_59:
 	and.b32  	%r1444, %r1443, 269488144;
 	or.b32  	%r1445, %r1441, %r1434;
 	or.b32  	%r1446, %r1444, %r1435;
-	cvt.u64.u32 	%rd172, %r1426;
-	add.s64 	%rd173, %rd168, %rd172;
-	ld.shared.u16 	%r645, [%rd173];
+	cvt.u64.u32 	%rd184, %r1426;
+	add.s64 	%rd185, %rd180, %rd184;
+	ld.shared.u16 	%r645, [%rd185];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r645; mov.b32 %r643, {a, a}; mov.b32 %r644, {b, b};}
 	// end inline asm
@@ -852,23 +861,23 @@ $L__BB0_59:
 	and.b32  	%r1451, %r1450, -1024;
 	or.b32  	%r1452, %r1451, 256;
 	add.s32 	%r1453, %r1422, %r1452;
-	cvt.u32.u64 	%r1454, %rd336;
+	cvt.u32.u64 	%r1454, %rd354;
 	add.s32 	%r1455, %r1423, %r1454;
 	and.b32  	%r1456, %r1455, 31;
 	add.s32 	%r1457, %r1453, %r1456;
 	add.s32 	%r1458, %r1457, %r1428;
 	add.s32 	%r1459, %r1458, 2;
 	and.b32  	%r1460, %r1459, -4;
-	cvt.u64.u32 	%rd174, %r1460;
-	add.s64 	%rd175, %rd168, %rd174;
-	ld.shared.u32 	%r671, [%rd175+4];
-	ld.shared.u32 	%r672, [%rd175+8];
+	cvt.u64.u32 	%rd186, %r1460;
+	add.s64 	%rd187, %rd180, %rd186;
+	ld.shared.u32 	%r671, [%rd187+4];
+	ld.shared.u32 	%r672, [%rd187+8];
 	shl.b32 	%r1265, %r1459, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r670, %r671, %r672, %r1265;
 	// end inline asm
-	ld.shared.u32 	%r675, [%rd175+8];
-	ld.shared.u32 	%r676, [%rd175+12];
+	ld.shared.u32 	%r675, [%rd187+8];
+	ld.shared.u32 	%r676, [%rd187+12];
 	// begin inline asm
 	shf.r.wrap.b32 %r674, %r675, %r676, %r1265;
 	// end inline asm
@@ -881,9 +890,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1462, %r682, 252645135;
 	add.s32 	%r1463, %r1436, %r1457;
-	cvt.u64.u32 	%rd176, %r1463;
-	add.s64 	%rd177, %rd168, %rd176;
-	ld.shared.u8 	%r1464, [%rd177];
+	cvt.u64.u32 	%rd188, %r1463;
+	add.s64 	%rd189, %rd180, %rd188;
+	ld.shared.u8 	%r1464, [%rd189];
 	and.b32  	%r1465, %r1464, 15;
 	mul.lo.s32 	%r1466, %r1465, 33818640;
 	and.b32  	%r1467, %r1466, 269488144;
@@ -892,9 +901,9 @@ $L__BB0_59:
 	and.b32  	%r1470, %r1469, 269488144;
 	or.b32  	%r1471, %r1467, %r1461;
 	or.b32  	%r1472, %r1470, %r1462;
-	cvt.u64.u32 	%rd178, %r1457;
-	add.s64 	%rd179, %rd168, %rd178;
-	ld.shared.u16 	%r688, [%rd179];
+	cvt.u64.u32 	%rd190, %r1457;
+	add.s64 	%rd191, %rd180, %rd190;
+	ld.shared.u16 	%r688, [%rd191];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r688; mov.b32 %r686, {a, a}; mov.b32 %r687, {b, b};}
 	// end inline asm
@@ -939,9 +948,9 @@ $L__BB0_59:
 	or.b32  	%r1485, %r37, 64;
 	mad.lo.s32 	%r1486, %r1483, %r1485, %r1480;
 	add.s32 	%r1487, %r1486, %r1940;
-	cvt.u64.u32 	%rd180, %r1487;
-	add.s64 	%rd181, %rd168, %rd180;
-	ld.shared.v4.u32 	{%r1488, %r1489, %r1490, %r1491}, [%rd181];
+	cvt.u64.u32 	%rd192, %r1487;
+	add.s64 	%rd193, %rd180, %rd192;
+	ld.shared.v4.u32 	{%r1488, %r1489, %r1490, %r1491}, [%rd193];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r649,%r692,%r655,%r698}, {%r1488,%r1489}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -949,16 +958,16 @@ $L__BB0_59:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r661,%r704,%r667,%r710}, {%r1490,%r1491}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	and.b32  	%r1492, %r1429, -4;
-	cvt.u64.u32 	%rd182, %r1492;
-	add.s64 	%rd183, %rd168, %rd182;
-	ld.shared.u32 	%r726, [%rd183+28];
-	ld.shared.u32 	%r727, [%rd183+32];
+	cvt.u64.u32 	%rd194, %r1492;
+	add.s64 	%rd195, %rd180, %rd194;
+	ld.shared.u32 	%r726, [%rd195+28];
+	ld.shared.u32 	%r727, [%rd195+32];
 	shl.b32 	%r1320, %r1429, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r725, %r726, %r727, %r1320;
 	// end inline asm
-	ld.shared.u32 	%r730, [%rd183+32];
-	ld.shared.u32 	%r731, [%rd183+36];
+	ld.shared.u32 	%r730, [%rd195+32];
+	ld.shared.u32 	%r731, [%rd195+36];
 	// begin inline asm
 	shf.r.wrap.b32 %r729, %r730, %r731, %r1320;
 	// end inline asm
@@ -972,9 +981,9 @@ $L__BB0_59:
 	and.b32  	%r1494, %r737, 252645135;
 	or.b32  	%r1495, %r1432, 24;
 	add.s32 	%r1496, %r1495, %r1426;
-	cvt.u64.u32 	%rd184, %r1496;
-	add.s64 	%rd185, %rd168, %rd184;
-	ld.shared.u8 	%r1497, [%rd185];
+	cvt.u64.u32 	%rd196, %r1496;
+	add.s64 	%rd197, %rd180, %rd196;
+	ld.shared.u8 	%r1497, [%rd197];
 	and.b32  	%r1498, %r1497, 15;
 	mul.lo.s32 	%r1499, %r1498, 33818640;
 	and.b32  	%r1500, %r1499, 269488144;
@@ -984,9 +993,9 @@ $L__BB0_59:
 	or.b32  	%r1504, %r1500, %r1493;
 	or.b32  	%r1505, %r1503, %r1494;
 	add.s32 	%r1506, %r1426, 22;
-	cvt.u64.u32 	%rd186, %r1506;
-	add.s64 	%rd187, %rd168, %rd186;
-	ld.shared.u16 	%r743, [%rd187];
+	cvt.u64.u32 	%rd198, %r1506;
+	add.s64 	%rd199, %rd180, %rd198;
+	ld.shared.u16 	%r743, [%rd199];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r743; mov.b32 %r741, {a, a}; mov.b32 %r742, {b, b};}
 	// end inline asm
@@ -1019,16 +1028,16 @@ $L__BB0_59:
 	mul.rn.f16x2 %r765, %r762, %r741;
 	// end inline asm
 	and.b32  	%r1507, %r1458, -4;
-	cvt.u64.u32 	%rd188, %r1507;
-	add.s64 	%rd189, %rd168, %rd188;
-	ld.shared.u32 	%r769, [%rd189+28];
-	ld.shared.u32 	%r770, [%rd189+32];
+	cvt.u64.u32 	%rd200, %r1507;
+	add.s64 	%rd201, %rd180, %rd200;
+	ld.shared.u32 	%r769, [%rd201+28];
+	ld.shared.u32 	%r770, [%rd201+32];
 	shl.b32 	%r1363, %r1458, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r768, %r769, %r770, %r1363;
 	// end inline asm
-	ld.shared.u32 	%r773, [%rd189+32];
-	ld.shared.u32 	%r774, [%rd189+36];
+	ld.shared.u32 	%r773, [%rd201+32];
+	ld.shared.u32 	%r774, [%rd201+36];
 	// begin inline asm
 	shf.r.wrap.b32 %r772, %r773, %r774, %r1363;
 	// end inline asm
@@ -1041,9 +1050,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1509, %r780, 252645135;
 	add.s32 	%r1510, %r1495, %r1457;
-	cvt.u64.u32 	%rd190, %r1510;
-	add.s64 	%rd191, %rd168, %rd190;
-	ld.shared.u8 	%r1511, [%rd191];
+	cvt.u64.u32 	%rd202, %r1510;
+	add.s64 	%rd203, %rd180, %rd202;
+	ld.shared.u8 	%r1511, [%rd203];
 	and.b32  	%r1512, %r1511, 15;
 	mul.lo.s32 	%r1513, %r1512, 33818640;
 	and.b32  	%r1514, %r1513, 269488144;
@@ -1053,9 +1062,9 @@ $L__BB0_59:
 	or.b32  	%r1518, %r1514, %r1508;
 	or.b32  	%r1519, %r1517, %r1509;
 	add.s32 	%r1520, %r1457, 22;
-	cvt.u64.u32 	%rd192, %r1520;
-	add.s64 	%rd193, %rd168, %rd192;
-	ld.shared.u16 	%r786, [%rd193];
+	cvt.u64.u32 	%rd204, %r1520;
+	add.s64 	%rd205, %rd180, %rd204;
+	ld.shared.u16 	%r786, [%rd205];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r786; mov.b32 %r784, {a, a}; mov.b32 %r785, {b, b};}
 	// end inline asm
@@ -1088,22 +1097,22 @@ $L__BB0_59:
 	mul.rn.f16x2 %r808, %r805, %r784;
 	// end inline asm
 	add.s32 	%r1521, %r1487, 64;
-	cvt.u64.u32 	%rd194, %r1521;
-	add.s64 	%rd195, %rd168, %rd194;
-	ld.shared.v4.u32 	{%r1522, %r1523, %r1524, %r1525}, [%rd195];
+	cvt.u64.u32 	%rd206, %r1521;
+	add.s64 	%rd207, %rd180, %rd206;
+	ld.shared.v4.u32 	{%r1522, %r1523, %r1524, %r1525}, [%rd207];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r747,%r790,%r753,%r796}, {%r1522,%r1523}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r759,%r802,%r765,%r808}, {%r1524,%r1525}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r824, [%rd169+48];
-	ld.shared.u32 	%r825, [%rd169+52];
+	ld.shared.u32 	%r824, [%rd181+48];
+	ld.shared.u32 	%r825, [%rd181+52];
 	// begin inline asm
 	shf.r.wrap.b32 %r823, %r824, %r825, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r828, [%rd169+52];
-	ld.shared.u32 	%r829, [%rd169+56];
+	ld.shared.u32 	%r828, [%rd181+52];
+	ld.shared.u32 	%r829, [%rd181+56];
 	// begin inline asm
 	shf.r.wrap.b32 %r827, %r828, %r829, %r1222;
 	// end inline asm
@@ -1117,9 +1126,9 @@ $L__BB0_59:
 	and.b32  	%r1527, %r835, 252645135;
 	add.s32 	%r1528, %r1432, 46;
 	add.s32 	%r1529, %r1528, %r1426;
-	cvt.u64.u32 	%rd196, %r1529;
-	add.s64 	%rd197, %rd168, %rd196;
-	ld.shared.u8 	%r1530, [%rd197];
+	cvt.u64.u32 	%rd208, %r1529;
+	add.s64 	%rd209, %rd180, %rd208;
+	ld.shared.u8 	%r1530, [%rd209];
 	and.b32  	%r1531, %r1530, 15;
 	mul.lo.s32 	%r1532, %r1531, 33818640;
 	and.b32  	%r1533, %r1532, 269488144;
@@ -1129,9 +1138,9 @@ $L__BB0_59:
 	or.b32  	%r1537, %r1533, %r1526;
 	or.b32  	%r1538, %r1536, %r1527;
 	add.s32 	%r1539, %r1426, 44;
-	cvt.u64.u32 	%rd198, %r1539;
-	add.s64 	%rd199, %rd168, %rd198;
-	ld.shared.u16 	%r841, [%rd199];
+	cvt.u64.u32 	%rd210, %r1539;
+	add.s64 	%rd211, %rd180, %rd210;
+	ld.shared.u16 	%r841, [%rd211];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r841; mov.b32 %r839, {a, a}; mov.b32 %r840, {b, b};}
 	// end inline asm
@@ -1163,13 +1172,13 @@ $L__BB0_59:
 	// begin inline asm
 	mul.rn.f16x2 %r863, %r860, %r839;
 	// end inline asm
-	ld.shared.u32 	%r867, [%rd175+48];
-	ld.shared.u32 	%r868, [%rd175+52];
+	ld.shared.u32 	%r867, [%rd187+48];
+	ld.shared.u32 	%r868, [%rd187+52];
 	// begin inline asm
 	shf.r.wrap.b32 %r866, %r867, %r868, %r1265;
 	// end inline asm
-	ld.shared.u32 	%r871, [%rd175+52];
-	ld.shared.u32 	%r872, [%rd175+56];
+	ld.shared.u32 	%r871, [%rd187+52];
+	ld.shared.u32 	%r872, [%rd187+56];
 	// begin inline asm
 	shf.r.wrap.b32 %r870, %r871, %r872, %r1265;
 	// end inline asm
@@ -1182,9 +1191,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1541, %r878, 252645135;
 	add.s32 	%r1542, %r1528, %r1457;
-	cvt.u64.u32 	%rd200, %r1542;
-	add.s64 	%rd201, %rd168, %rd200;
-	ld.shared.u8 	%r1543, [%rd201];
+	cvt.u64.u32 	%rd212, %r1542;
+	add.s64 	%rd213, %rd180, %rd212;
+	ld.shared.u8 	%r1543, [%rd213];
 	and.b32  	%r1544, %r1543, 15;
 	mul.lo.s32 	%r1545, %r1544, 33818640;
 	and.b32  	%r1546, %r1545, 269488144;
@@ -1194,9 +1203,9 @@ $L__BB0_59:
 	or.b32  	%r1550, %r1546, %r1540;
 	or.b32  	%r1551, %r1549, %r1541;
 	add.s32 	%r1552, %r1457, 44;
-	cvt.u64.u32 	%rd202, %r1552;
-	add.s64 	%rd203, %rd168, %rd202;
-	ld.shared.u16 	%r884, [%rd203];
+	cvt.u64.u32 	%rd214, %r1552;
+	add.s64 	%rd215, %rd180, %rd214;
+	ld.shared.u16 	%r884, [%rd215];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r884; mov.b32 %r882, {a, a}; mov.b32 %r883, {b, b};}
 	// end inline asm
@@ -1229,22 +1238,22 @@ $L__BB0_59:
 	mul.rn.f16x2 %r906, %r903, %r882;
 	// end inline asm
 	add.s32 	%r1553, %r1487, 128;
-	cvt.u64.u32 	%rd204, %r1553;
-	add.s64 	%rd205, %rd168, %rd204;
-	ld.shared.v4.u32 	{%r1554, %r1555, %r1556, %r1557}, [%rd205];
+	cvt.u64.u32 	%rd216, %r1553;
+	add.s64 	%rd217, %rd180, %rd216;
+	ld.shared.v4.u32 	{%r1554, %r1555, %r1556, %r1557}, [%rd217];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r845,%r888,%r851,%r894}, {%r1554,%r1555}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r857,%r900,%r863,%r906}, {%r1556,%r1557}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r922, [%rd183+72];
-	ld.shared.u32 	%r923, [%rd183+76];
+	ld.shared.u32 	%r922, [%rd195+72];
+	ld.shared.u32 	%r923, [%rd195+76];
 	// begin inline asm
 	shf.r.wrap.b32 %r921, %r922, %r923, %r1320;
 	// end inline asm
-	ld.shared.u32 	%r926, [%rd183+76];
-	ld.shared.u32 	%r927, [%rd183+80];
+	ld.shared.u32 	%r926, [%rd195+76];
+	ld.shared.u32 	%r927, [%rd195+80];
 	// begin inline asm
 	shf.r.wrap.b32 %r925, %r926, %r927, %r1320;
 	// end inline asm
@@ -1258,9 +1267,9 @@ $L__BB0_59:
 	and.b32  	%r1559, %r933, 252645135;
 	or.b32  	%r1560, %r1432, 68;
 	add.s32 	%r1561, %r1560, %r1426;
-	cvt.u64.u32 	%rd206, %r1561;
-	add.s64 	%rd207, %rd168, %rd206;
-	ld.shared.u8 	%r1562, [%rd207];
+	cvt.u64.u32 	%rd218, %r1561;
+	add.s64 	%rd219, %rd180, %rd218;
+	ld.shared.u8 	%r1562, [%rd219];
 	and.b32  	%r1563, %r1562, 15;
 	mul.lo.s32 	%r1564, %r1563, 33818640;
 	and.b32  	%r1565, %r1564, 269488144;
@@ -1270,9 +1279,9 @@ $L__BB0_59:
 	or.b32  	%r1569, %r1565, %r1558;
 	or.b32  	%r1570, %r1568, %r1559;
 	add.s32 	%r1571, %r1426, 66;
-	cvt.u64.u32 	%rd208, %r1571;
-	add.s64 	%rd209, %rd168, %rd208;
-	ld.shared.u16 	%r939, [%rd209];
+	cvt.u64.u32 	%rd220, %r1571;
+	add.s64 	%rd221, %rd180, %rd220;
+	ld.shared.u16 	%r939, [%rd221];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r939; mov.b32 %r937, {a, a}; mov.b32 %r938, {b, b};}
 	// end inline asm
@@ -1304,13 +1313,13 @@ $L__BB0_59:
 	// begin inline asm
 	mul.rn.f16x2 %r961, %r958, %r937;
 	// end inline asm
-	ld.shared.u32 	%r965, [%rd189+72];
-	ld.shared.u32 	%r966, [%rd189+76];
+	ld.shared.u32 	%r965, [%rd201+72];
+	ld.shared.u32 	%r966, [%rd201+76];
 	// begin inline asm
 	shf.r.wrap.b32 %r964, %r965, %r966, %r1363;
 	// end inline asm
-	ld.shared.u32 	%r969, [%rd189+76];
-	ld.shared.u32 	%r970, [%rd189+80];
+	ld.shared.u32 	%r969, [%rd201+76];
+	ld.shared.u32 	%r970, [%rd201+80];
 	// begin inline asm
 	shf.r.wrap.b32 %r968, %r969, %r970, %r1363;
 	// end inline asm
@@ -1323,9 +1332,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1573, %r976, 252645135;
 	add.s32 	%r1574, %r1560, %r1457;
-	cvt.u64.u32 	%rd210, %r1574;
-	add.s64 	%rd211, %rd168, %rd210;
-	ld.shared.u8 	%r1575, [%rd211];
+	cvt.u64.u32 	%rd222, %r1574;
+	add.s64 	%rd223, %rd180, %rd222;
+	ld.shared.u8 	%r1575, [%rd223];
 	and.b32  	%r1576, %r1575, 15;
 	mul.lo.s32 	%r1577, %r1576, 33818640;
 	and.b32  	%r1578, %r1577, 269488144;
@@ -1335,9 +1344,9 @@ $L__BB0_59:
 	or.b32  	%r1582, %r1578, %r1572;
 	or.b32  	%r1583, %r1581, %r1573;
 	add.s32 	%r1584, %r1457, 66;
-	cvt.u64.u32 	%rd212, %r1584;
-	add.s64 	%rd213, %rd168, %rd212;
-	ld.shared.u16 	%r982, [%rd213];
+	cvt.u64.u32 	%rd224, %r1584;
+	add.s64 	%rd225, %rd180, %rd224;
+	ld.shared.u16 	%r982, [%rd225];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r982; mov.b32 %r980, {a, a}; mov.b32 %r981, {b, b};}
 	// end inline asm
@@ -1370,22 +1379,22 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1004, %r1001, %r980;
 	// end inline asm
 	add.s32 	%r1585, %r1487, 192;
-	cvt.u64.u32 	%rd214, %r1585;
-	add.s64 	%rd215, %rd168, %rd214;
-	ld.shared.v4.u32 	{%r1586, %r1587, %r1588, %r1589}, [%rd215];
+	cvt.u64.u32 	%rd226, %r1585;
+	add.s64 	%rd227, %rd180, %rd226;
+	ld.shared.v4.u32 	{%r1586, %r1587, %r1588, %r1589}, [%rd227];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r943,%r986,%r949,%r992}, {%r1586,%r1587}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r955,%r998,%r961,%r1004}, {%r1588,%r1589}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1020, [%rd169+92];
-	ld.shared.u32 	%r1021, [%rd169+96];
+	ld.shared.u32 	%r1020, [%rd181+92];
+	ld.shared.u32 	%r1021, [%rd181+96];
 	// begin inline asm
 	shf.r.wrap.b32 %r1019, %r1020, %r1021, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r1024, [%rd169+96];
-	ld.shared.u32 	%r1025, [%rd169+100];
+	ld.shared.u32 	%r1024, [%rd181+96];
+	ld.shared.u32 	%r1025, [%rd181+100];
 	// begin inline asm
 	shf.r.wrap.b32 %r1023, %r1024, %r1025, %r1222;
 	// end inline asm
@@ -1399,9 +1408,9 @@ $L__BB0_59:
 	and.b32  	%r1591, %r1031, 252645135;
 	add.s32 	%r1592, %r1432, 90;
 	add.s32 	%r1593, %r1592, %r1426;
-	cvt.u64.u32 	%rd216, %r1593;
-	add.s64 	%rd217, %rd168, %rd216;
-	ld.shared.u8 	%r1594, [%rd217];
+	cvt.u64.u32 	%rd228, %r1593;
+	add.s64 	%rd229, %rd180, %rd228;
+	ld.shared.u8 	%r1594, [%rd229];
 	and.b32  	%r1595, %r1594, 15;
 	mul.lo.s32 	%r1596, %r1595, 33818640;
 	and.b32  	%r1597, %r1596, 269488144;
@@ -1411,9 +1420,9 @@ $L__BB0_59:
 	or.b32  	%r1601, %r1597, %r1590;
 	or.b32  	%r1602, %r1600, %r1591;
 	add.s32 	%r1603, %r1426, 88;
-	cvt.u64.u32 	%rd218, %r1603;
-	add.s64 	%rd219, %rd168, %rd218;
-	ld.shared.u16 	%r1037, [%rd219];
+	cvt.u64.u32 	%rd230, %r1603;
+	add.s64 	%rd231, %rd180, %rd230;
+	ld.shared.u16 	%r1037, [%rd231];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1037; mov.b32 %r1035, {a, a}; mov.b32 %r1036, {b, b};}
 	// end inline asm
@@ -1445,13 +1454,13 @@ $L__BB0_59:
 	// begin inline asm
 	mul.rn.f16x2 %r1059, %r1056, %r1035;
 	// end inline asm
-	ld.shared.u32 	%r1063, [%rd175+92];
-	ld.shared.u32 	%r1064, [%rd175+96];
+	ld.shared.u32 	%r1063, [%rd187+92];
+	ld.shared.u32 	%r1064, [%rd187+96];
 	// begin inline asm
 	shf.r.wrap.b32 %r1062, %r1063, %r1064, %r1265;
 	// end inline asm
-	ld.shared.u32 	%r1067, [%rd175+96];
-	ld.shared.u32 	%r1068, [%rd175+100];
+	ld.shared.u32 	%r1067, [%rd187+96];
+	ld.shared.u32 	%r1068, [%rd187+100];
 	// begin inline asm
 	shf.r.wrap.b32 %r1066, %r1067, %r1068, %r1265;
 	// end inline asm
@@ -1464,9 +1473,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1605, %r1074, 252645135;
 	add.s32 	%r1606, %r1592, %r1457;
-	cvt.u64.u32 	%rd220, %r1606;
-	add.s64 	%rd221, %rd168, %rd220;
-	ld.shared.u8 	%r1607, [%rd221];
+	cvt.u64.u32 	%rd232, %r1606;
+	add.s64 	%rd233, %rd180, %rd232;
+	ld.shared.u8 	%r1607, [%rd233];
 	and.b32  	%r1608, %r1607, 15;
 	mul.lo.s32 	%r1609, %r1608, 33818640;
 	and.b32  	%r1610, %r1609, 269488144;
@@ -1476,9 +1485,9 @@ $L__BB0_59:
 	or.b32  	%r1614, %r1610, %r1604;
 	or.b32  	%r1615, %r1613, %r1605;
 	add.s32 	%r1616, %r1457, 88;
-	cvt.u64.u32 	%rd222, %r1616;
-	add.s64 	%rd223, %rd168, %rd222;
-	ld.shared.u16 	%r1080, [%rd223];
+	cvt.u64.u32 	%rd234, %r1616;
+	add.s64 	%rd235, %rd180, %rd234;
+	ld.shared.u16 	%r1080, [%rd235];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1080; mov.b32 %r1078, {a, a}; mov.b32 %r1079, {b, b};}
 	// end inline asm
@@ -1511,22 +1520,22 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1102, %r1099, %r1078;
 	// end inline asm
 	add.s32 	%r1617, %r1487, 256;
-	cvt.u64.u32 	%rd224, %r1617;
-	add.s64 	%rd225, %rd168, %rd224;
-	ld.shared.v4.u32 	{%r1618, %r1619, %r1620, %r1621}, [%rd225];
+	cvt.u64.u32 	%rd236, %r1617;
+	add.s64 	%rd237, %rd180, %rd236;
+	ld.shared.v4.u32 	{%r1618, %r1619, %r1620, %r1621}, [%rd237];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1041,%r1084,%r1047,%r1090}, {%r1618,%r1619}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1053,%r1096,%r1059,%r1102}, {%r1620,%r1621}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1118, [%rd183+116];
-	ld.shared.u32 	%r1119, [%rd183+120];
+	ld.shared.u32 	%r1118, [%rd195+116];
+	ld.shared.u32 	%r1119, [%rd195+120];
 	// begin inline asm
 	shf.r.wrap.b32 %r1117, %r1118, %r1119, %r1320;
 	// end inline asm
-	ld.shared.u32 	%r1122, [%rd183+120];
-	ld.shared.u32 	%r1123, [%rd183+124];
+	ld.shared.u32 	%r1122, [%rd195+120];
+	ld.shared.u32 	%r1123, [%rd195+124];
 	// begin inline asm
 	shf.r.wrap.b32 %r1121, %r1122, %r1123, %r1320;
 	// end inline asm
@@ -1540,9 +1549,9 @@ $L__BB0_59:
 	and.b32  	%r1623, %r1129, 252645135;
 	or.b32  	%r1624, %r1432, 112;
 	add.s32 	%r1625, %r1624, %r1426;
-	cvt.u64.u32 	%rd226, %r1625;
-	add.s64 	%rd227, %rd168, %rd226;
-	ld.shared.u8 	%r1626, [%rd227];
+	cvt.u64.u32 	%rd238, %r1625;
+	add.s64 	%rd239, %rd180, %rd238;
+	ld.shared.u8 	%r1626, [%rd239];
 	and.b32  	%r1627, %r1626, 15;
 	mul.lo.s32 	%r1628, %r1627, 33818640;
 	and.b32  	%r1629, %r1628, 269488144;
@@ -1552,9 +1561,9 @@ $L__BB0_59:
 	or.b32  	%r1633, %r1629, %r1622;
 	or.b32  	%r1634, %r1632, %r1623;
 	add.s32 	%r1635, %r1426, 110;
-	cvt.u64.u32 	%rd228, %r1635;
-	add.s64 	%rd229, %rd168, %rd228;
-	ld.shared.u16 	%r1135, [%rd229];
+	cvt.u64.u32 	%rd240, %r1635;
+	add.s64 	%rd241, %rd180, %rd240;
+	ld.shared.u16 	%r1135, [%rd241];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1135; mov.b32 %r1133, {a, a}; mov.b32 %r1134, {b, b};}
 	// end inline asm
@@ -1586,13 +1595,13 @@ $L__BB0_59:
 	// begin inline asm
 	mul.rn.f16x2 %r1157, %r1154, %r1133;
 	// end inline asm
-	ld.shared.u32 	%r1161, [%rd189+116];
-	ld.shared.u32 	%r1162, [%rd189+120];
+	ld.shared.u32 	%r1161, [%rd201+116];
+	ld.shared.u32 	%r1162, [%rd201+120];
 	// begin inline asm
 	shf.r.wrap.b32 %r1160, %r1161, %r1162, %r1363;
 	// end inline asm
-	ld.shared.u32 	%r1165, [%rd189+120];
-	ld.shared.u32 	%r1166, [%rd189+124];
+	ld.shared.u32 	%r1165, [%rd201+120];
+	ld.shared.u32 	%r1166, [%rd201+124];
 	// begin inline asm
 	shf.r.wrap.b32 %r1164, %r1165, %r1166, %r1363;
 	// end inline asm
@@ -1605,9 +1614,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1637, %r1172, 252645135;
 	add.s32 	%r1638, %r1624, %r1457;
-	cvt.u64.u32 	%rd230, %r1638;
-	add.s64 	%rd231, %rd168, %rd230;
-	ld.shared.u8 	%r1639, [%rd231];
+	cvt.u64.u32 	%rd242, %r1638;
+	add.s64 	%rd243, %rd180, %rd242;
+	ld.shared.u8 	%r1639, [%rd243];
 	and.b32  	%r1640, %r1639, 15;
 	mul.lo.s32 	%r1641, %r1640, 33818640;
 	and.b32  	%r1642, %r1641, 269488144;
@@ -1617,9 +1626,9 @@ $L__BB0_59:
 	or.b32  	%r1646, %r1642, %r1636;
 	or.b32  	%r1647, %r1645, %r1637;
 	add.s32 	%r1648, %r1457, 110;
-	cvt.u64.u32 	%rd232, %r1648;
-	add.s64 	%rd233, %rd168, %rd232;
-	ld.shared.u16 	%r1178, [%rd233];
+	cvt.u64.u32 	%rd244, %r1648;
+	add.s64 	%rd245, %rd180, %rd244;
+	ld.shared.u16 	%r1178, [%rd245];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1178; mov.b32 %r1176, {a, a}; mov.b32 %r1177, {b, b};}
 	// end inline asm
@@ -1652,22 +1661,22 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1200, %r1197, %r1176;
 	// end inline asm
 	add.s32 	%r1649, %r1487, 320;
-	cvt.u64.u32 	%rd234, %r1649;
-	add.s64 	%rd235, %rd168, %rd234;
-	ld.shared.v4.u32 	{%r1650, %r1651, %r1652, %r1653}, [%rd235];
+	cvt.u64.u32 	%rd246, %r1649;
+	add.s64 	%rd247, %rd180, %rd246;
+	ld.shared.v4.u32 	{%r1650, %r1651, %r1652, %r1653}, [%rd247];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1139,%r1182,%r1145,%r1188}, {%r1650,%r1651}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1151,%r1194,%r1157,%r1200}, {%r1652,%r1653}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1216, [%rd169+136];
-	ld.shared.u32 	%r1217, [%rd169+140];
+	ld.shared.u32 	%r1216, [%rd181+136];
+	ld.shared.u32 	%r1217, [%rd181+140];
 	// begin inline asm
 	shf.r.wrap.b32 %r1215, %r1216, %r1217, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r1220, [%rd169+140];
-	ld.shared.u32 	%r1221, [%rd169+144];
+	ld.shared.u32 	%r1220, [%rd181+140];
+	ld.shared.u32 	%r1221, [%rd181+144];
 	// begin inline asm
 	shf.r.wrap.b32 %r1219, %r1220, %r1221, %r1222;
 	// end inline asm
@@ -1681,9 +1690,9 @@ $L__BB0_59:
 	and.b32  	%r1655, %r1227, 252645135;
 	add.s32 	%r1656, %r1432, 134;
 	add.s32 	%r1657, %r1656, %r1426;
-	cvt.u64.u32 	%rd236, %r1657;
-	add.s64 	%rd237, %rd168, %rd236;
-	ld.shared.u8 	%r1658, [%rd237];
+	cvt.u64.u32 	%rd248, %r1657;
+	add.s64 	%rd249, %rd180, %rd248;
+	ld.shared.u8 	%r1658, [%rd249];
 	and.b32  	%r1659, %r1658, 15;
 	mul.lo.s32 	%r1660, %r1659, 33818640;
 	and.b32  	%r1661, %r1660, 269488144;
@@ -1693,9 +1702,9 @@ $L__BB0_59:
 	or.b32  	%r1665, %r1661, %r1654;
 	or.b32  	%r1666, %r1664, %r1655;
 	add.s32 	%r1667, %r1426, 132;
-	cvt.u64.u32 	%rd238, %r1667;
-	add.s64 	%rd239, %rd168, %rd238;
-	ld.shared.u16 	%r1233, [%rd239];
+	cvt.u64.u32 	%rd250, %r1667;
+	add.s64 	%rd251, %rd180, %rd250;
+	ld.shared.u16 	%r1233, [%rd251];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1233; mov.b32 %r1231, {a, a}; mov.b32 %r1232, {b, b};}
 	// end inline asm
@@ -1727,13 +1736,13 @@ $L__BB0_59:
 	// begin inline asm
 	mul.rn.f16x2 %r1255, %r1252, %r1231;
 	// end inline asm
-	ld.shared.u32 	%r1259, [%rd175+136];
-	ld.shared.u32 	%r1260, [%rd175+140];
+	ld.shared.u32 	%r1259, [%rd187+136];
+	ld.shared.u32 	%r1260, [%rd187+140];
 	// begin inline asm
 	shf.r.wrap.b32 %r1258, %r1259, %r1260, %r1265;
 	// end inline asm
-	ld.shared.u32 	%r1263, [%rd175+140];
-	ld.shared.u32 	%r1264, [%rd175+144];
+	ld.shared.u32 	%r1263, [%rd187+140];
+	ld.shared.u32 	%r1264, [%rd187+144];
 	// begin inline asm
 	shf.r.wrap.b32 %r1262, %r1263, %r1264, %r1265;
 	// end inline asm
@@ -1746,9 +1755,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1669, %r1270, 252645135;
 	add.s32 	%r1670, %r1656, %r1457;
-	cvt.u64.u32 	%rd240, %r1670;
-	add.s64 	%rd241, %rd168, %rd240;
-	ld.shared.u8 	%r1671, [%rd241];
+	cvt.u64.u32 	%rd252, %r1670;
+	add.s64 	%rd253, %rd180, %rd252;
+	ld.shared.u8 	%r1671, [%rd253];
 	and.b32  	%r1672, %r1671, 15;
 	mul.lo.s32 	%r1673, %r1672, 33818640;
 	and.b32  	%r1674, %r1673, 269488144;
@@ -1758,9 +1767,9 @@ $L__BB0_59:
 	or.b32  	%r1678, %r1674, %r1668;
 	or.b32  	%r1679, %r1677, %r1669;
 	add.s32 	%r1680, %r1457, 132;
-	cvt.u64.u32 	%rd242, %r1680;
-	add.s64 	%rd243, %rd168, %rd242;
-	ld.shared.u16 	%r1276, [%rd243];
+	cvt.u64.u32 	%rd254, %r1680;
+	add.s64 	%rd255, %rd180, %rd254;
+	ld.shared.u16 	%r1276, [%rd255];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1276; mov.b32 %r1274, {a, a}; mov.b32 %r1275, {b, b};}
 	// end inline asm
@@ -1793,22 +1802,22 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1298, %r1295, %r1274;
 	// end inline asm
 	add.s32 	%r1681, %r1487, 384;
-	cvt.u64.u32 	%rd244, %r1681;
-	add.s64 	%rd245, %rd168, %rd244;
-	ld.shared.v4.u32 	{%r1682, %r1683, %r1684, %r1685}, [%rd245];
+	cvt.u64.u32 	%rd256, %r1681;
+	add.s64 	%rd257, %rd180, %rd256;
+	ld.shared.v4.u32 	{%r1682, %r1683, %r1684, %r1685}, [%rd257];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1237,%r1280,%r1243,%r1286}, {%r1682,%r1683}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1249,%r1292,%r1255,%r1298}, {%r1684,%r1685}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1314, [%rd183+160];
-	ld.shared.u32 	%r1315, [%rd183+164];
+	ld.shared.u32 	%r1314, [%rd195+160];
+	ld.shared.u32 	%r1315, [%rd195+164];
 	// begin inline asm
 	shf.r.wrap.b32 %r1313, %r1314, %r1315, %r1320;
 	// end inline asm
-	ld.shared.u32 	%r1318, [%rd183+164];
-	ld.shared.u32 	%r1319, [%rd183+168];
+	ld.shared.u32 	%r1318, [%rd195+164];
+	ld.shared.u32 	%r1319, [%rd195+168];
 	// begin inline asm
 	shf.r.wrap.b32 %r1317, %r1318, %r1319, %r1320;
 	// end inline asm
@@ -1822,9 +1831,9 @@ $L__BB0_59:
 	and.b32  	%r1687, %r1325, 252645135;
 	or.b32  	%r1688, %r1432, 156;
 	add.s32 	%r1689, %r1688, %r1426;
-	cvt.u64.u32 	%rd246, %r1689;
-	add.s64 	%rd247, %rd168, %rd246;
-	ld.shared.u8 	%r1690, [%rd247];
+	cvt.u64.u32 	%rd258, %r1689;
+	add.s64 	%rd259, %rd180, %rd258;
+	ld.shared.u8 	%r1690, [%rd259];
 	and.b32  	%r1691, %r1690, 15;
 	mul.lo.s32 	%r1692, %r1691, 33818640;
 	and.b32  	%r1693, %r1692, 269488144;
@@ -1834,9 +1843,9 @@ $L__BB0_59:
 	or.b32  	%r1697, %r1693, %r1686;
 	or.b32  	%r1698, %r1696, %r1687;
 	add.s32 	%r1699, %r1426, 154;
-	cvt.u64.u32 	%rd248, %r1699;
-	add.s64 	%rd249, %rd168, %rd248;
-	ld.shared.u16 	%r1331, [%rd249];
+	cvt.u64.u32 	%rd260, %r1699;
+	add.s64 	%rd261, %rd180, %rd260;
+	ld.shared.u16 	%r1331, [%rd261];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1331; mov.b32 %r1329, {a, a}; mov.b32 %r1330, {b, b};}
 	// end inline asm
@@ -1868,13 +1877,13 @@ $L__BB0_59:
 	// begin inline asm
 	mul.rn.f16x2 %r1353, %r1350, %r1329;
 	// end inline asm
-	ld.shared.u32 	%r1357, [%rd189+160];
-	ld.shared.u32 	%r1358, [%rd189+164];
+	ld.shared.u32 	%r1357, [%rd201+160];
+	ld.shared.u32 	%r1358, [%rd201+164];
 	// begin inline asm
 	shf.r.wrap.b32 %r1356, %r1357, %r1358, %r1363;
 	// end inline asm
-	ld.shared.u32 	%r1361, [%rd189+164];
-	ld.shared.u32 	%r1362, [%rd189+168];
+	ld.shared.u32 	%r1361, [%rd201+164];
+	ld.shared.u32 	%r1362, [%rd201+168];
 	// begin inline asm
 	shf.r.wrap.b32 %r1360, %r1361, %r1362, %r1363;
 	// end inline asm
@@ -1887,9 +1896,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1701, %r1368, 252645135;
 	add.s32 	%r1702, %r1688, %r1457;
-	cvt.u64.u32 	%rd250, %r1702;
-	add.s64 	%rd251, %rd168, %rd250;
-	ld.shared.u8 	%r1703, [%rd251];
+	cvt.u64.u32 	%rd262, %r1702;
+	add.s64 	%rd263, %rd180, %rd262;
+	ld.shared.u8 	%r1703, [%rd263];
 	and.b32  	%r1704, %r1703, 15;
 	mul.lo.s32 	%r1705, %r1704, 33818640;
 	and.b32  	%r1706, %r1705, 269488144;
@@ -1899,9 +1908,9 @@ $L__BB0_59:
 	or.b32  	%r1710, %r1706, %r1700;
 	or.b32  	%r1711, %r1709, %r1701;
 	add.s32 	%r1712, %r1457, 154;
-	cvt.u64.u32 	%rd252, %r1712;
-	add.s64 	%rd253, %rd168, %rd252;
-	ld.shared.u16 	%r1374, [%rd253];
+	cvt.u64.u32 	%rd264, %r1712;
+	add.s64 	%rd265, %rd180, %rd264;
+	ld.shared.u16 	%r1374, [%rd265];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1374; mov.b32 %r1372, {a, a}; mov.b32 %r1373, {b, b};}
 	// end inline asm
@@ -1934,9 +1943,9 @@ $L__BB0_59:
 	mul.rn.f16x2 %r1396, %r1393, %r1372;
 	// end inline asm
 	add.s32 	%r1713, %r1487, 448;
-	cvt.u64.u32 	%rd254, %r1713;
-	add.s64 	%rd255, %rd168, %rd254;
-	ld.shared.v4.u32 	{%r1714, %r1715, %r1716, %r1717}, [%rd255];
+	cvt.u64.u32 	%rd266, %r1713;
+	add.s64 	%rd267, %rd180, %rd266;
+	ld.shared.v4.u32 	{%r1714, %r1715, %r1716, %r1717}, [%rd267];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1335,%r1378,%r1341,%r1384}, {%r1714,%r1715}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1961,23 +1970,23 @@ $L__BB0_62:
 $L__BB0_63:
 	.pragma "nounroll";
 	setp.lt.u32 	%p62, %r1941, 8;
-	selp.b64 	%rd256, %rd21, %rd336, %p62;
+	selp.b64 	%rd268, %rd21, %rd354, %p62;
 	shl.b32 	%r1728, %r1941, 2;
 	and.b32  	%r1729, %r1728, 28;
 	// begin inline asm
-	mov.b64 {%r1724,%r1725}, %rd256;
+	mov.b64 {%r1724,%r1725}, %rd268;
 	// end inline asm
 	mov.u32 	%r1730, 31;
 	mov.u32 	%r1731, -1;
 	shfl.sync.idx.b32 	%r1727|%p63, %r1725, %r1729, %r1730, %r1731;
 	shfl.sync.idx.b32 	%r1726|%p64, %r1724, %r1729, %r1730, %r1731;
 	// begin inline asm
-	mov.b64 %rd257, {%r1726,%r1727};
+	mov.b64 %rd269, {%r1726,%r1727};
 	// end inline asm
 	and.b32  	%r1735, %r36, 2147483520;
 	or.b32  	%r1736, %r1735, 32;
 	mad.lo.s32 	%r1737, %r1941, %r1736, %r1940;
-	cvt.u32.u64 	%r1738, %rd257;
+	cvt.u32.u64 	%r1738, %rd269;
 	shl.b32 	%r1739, %r5, 1;
 	add.s32 	%r1740, %r1939, %r1739;
 	mul.lo.s32 	%r1741, %r1740, 176;
@@ -1991,7 +2000,7 @@ $L__BB0_63:
 	min.s32 	%r106, %r105, %r1746;
 	sub.s32 	%r1747, %r1741, %r104;
 	cvt.s64.s32 	%rd35, %r1747;
-	cvt.u32.u64 	%r1748, %rd168;
+	cvt.u32.u64 	%r1748, %rd180;
 	add.s32 	%r107, %r1737, %r1748;
 	shl.b32 	%r1750, %r4, 4;
 	and.b32  	%r1751, %r1750, 496;
@@ -1999,13 +2008,13 @@ $L__BB0_63:
 	setp.gt.s32 	%p65, %r1752, %r106;
 	@%p65 bra 	$L__BB0_65;
 
-	cvt.u64.u32 	%rd260, %r1751;
-	add.s64 	%rd261, %rd260, %rd35;
+	cvt.u64.u32 	%rd274, %r1751;
+	add.s64 	%rd275, %rd274, %rd35;
 	add.s32 	%r1753, %r107, %r1751;
-	cvta.to.global.u64 	%rd262, %rd257;
-	add.s64 	%rd259, %rd262, %rd261;
+	cvta.to.global.u64 	%rd276, %rd269;
+	add.s64 	%rd272, %rd276, %rd275;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1753], [%rd259], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1753], [%rd272], 16, %rd271;
 	// end inline asm
 
 $L__BB0_65:
@@ -2014,13 +2023,13 @@ $L__BB0_65:
 	@%p66 bra 	$L__BB0_67;
 
 	or.b32  	%r1765, %r1751, 512;
-	cvt.u64.u32 	%rd264, %r1765;
-	add.s64 	%rd265, %rd264, %rd35;
+	cvt.u64.u32 	%rd280, %r1765;
+	add.s64 	%rd281, %rd280, %rd35;
 	add.s32 	%r1761, %r107, %r1765;
-	cvta.to.global.u64 	%rd266, %rd257;
-	add.s64 	%rd263, %rd266, %rd265;
+	cvta.to.global.u64 	%rd282, %rd269;
+	add.s64 	%rd278, %rd282, %rd281;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1761], [%rd263], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1761], [%rd278], 16, %rd271;
 	// end inline asm
 
 $L__BB0_67:
@@ -2029,13 +2038,13 @@ $L__BB0_67:
 	@%p67 bra 	$L__BB0_69;
 
 	or.b32  	%r1774, %r1751, 1024;
-	cvt.u64.u32 	%rd268, %r1774;
-	add.s64 	%rd269, %rd268, %rd35;
+	cvt.u64.u32 	%rd286, %r1774;
+	add.s64 	%rd287, %rd286, %rd35;
 	add.s32 	%r1770, %r107, %r1774;
-	cvta.to.global.u64 	%rd270, %rd257;
-	add.s64 	%rd267, %rd270, %rd269;
+	cvta.to.global.u64 	%rd288, %rd269;
+	add.s64 	%rd284, %rd288, %rd287;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1770], [%rd267], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1770], [%rd284], 16, %rd271;
 	// end inline asm
 
 $L__BB0_69:
@@ -2046,7 +2055,7 @@ $L__BB0_69:
 
 	shl.b32 	%r1920, %r5, 1;
 	add.s32 	%r1919, %r1939, %r1920;
-	cvt.u32.u64 	%r1918, %rd257;
+	cvt.u32.u64 	%r1918, %rd269;
 	mul.lo.s32 	%r1917, %r1919, 176;
 	add.s32 	%r1916, %r1917, %r1918;
 	and.b32  	%r1915, %r1916, 31;
@@ -2066,42 +2075,42 @@ $L__BB0_69:
 	@%p69 bra 	$L__BB0_74;
 
 	add.s32 	%r1804, %r1778, %r1751;
-	cvt.s64.s32 	%rd272, %r1804;
-	add.s64 	%rd273, %rd272, %rd35;
+	cvt.s64.s32 	%rd290, %r1804;
+	add.s64 	%rd291, %rd290, %rd35;
 	sub.s32 	%r1805, %r106, %r1804;
 	max.s32 	%r1799, %r1805, 0;
 	add.s32 	%r1798, %r107, %r1804;
-	cvta.to.global.u64 	%rd274, %rd257;
-	add.s64 	%rd271, %rd274, %rd273;
+	cvta.to.global.u64 	%rd292, %rd269;
+	add.s64 	%rd289, %rd292, %rd291;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1798], [%rd271], 16, %r1799;
+	cp.async.cg.shared.global [%r1798], [%rd289], 16, %r1799;
 	// end inline asm
 	add.s32 	%r1942, %r1804, 512;
 	setp.eq.s32 	%p70, %r109, 1;
 	@%p70 bra 	$L__BB0_74;
 
 	add.s32 	%r1813, %r1804, 512;
-	cvt.s64.s32 	%rd276, %r1813;
-	add.s64 	%rd277, %rd276, %rd35;
+	cvt.s64.s32 	%rd294, %r1813;
+	add.s64 	%rd295, %rd294, %rd35;
 	sub.s32 	%r1814, %r106, %r1813;
 	max.s32 	%r1807, %r1814, 0;
 	add.s32 	%r1806, %r107, %r1813;
-	add.s64 	%rd275, %rd274, %rd277;
+	add.s64 	%rd293, %rd292, %rd295;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1806], [%rd275], 16, %r1807;
+	cp.async.cg.shared.global [%r1806], [%rd293], 16, %r1807;
 	// end inline asm
 	add.s32 	%r1942, %r1804, 1024;
 	setp.eq.s32 	%p71, %r109, 2;
 	@%p71 bra 	$L__BB0_74;
 
-	cvt.s64.s32 	%rd280, %r1942;
-	add.s64 	%rd281, %rd280, %rd35;
+	cvt.s64.s32 	%rd298, %r1942;
+	add.s64 	%rd299, %rd298, %rd35;
 	sub.s32 	%r1817, %r106, %r1942;
 	max.s32 	%r1816, %r1817, 0;
-	add.s64 	%rd279, %rd274, %rd281;
+	add.s64 	%rd297, %rd292, %rd299;
 	add.s32 	%r1815, %r107, %r1942;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1815], [%rd279], 16, %r1816;
+	cp.async.cg.shared.global [%r1815], [%rd297], 16, %r1816;
 	// end inline asm
 	add.s32 	%r1942, %r1804, 1536;
 
@@ -2109,47 +2118,47 @@ $L__BB0_74:
 	setp.lt.u32 	%p72, %r108, 1536;
 	@%p72 bra 	$L__BB0_77;
 
-	cvta.to.global.u64 	%rd36, %rd257;
+	cvta.to.global.u64 	%rd36, %rd269;
 
 $L__BB0_76:
-	cvt.s64.s32 	%rd287, %r1942;
-	add.s64 	%rd288, %rd287, %rd35;
+	cvt.s64.s32 	%rd305, %r1942;
+	add.s64 	%rd306, %rd305, %rd35;
 	sub.s32 	%r1831, %r106, %r1942;
 	max.s32 	%r1824, %r1831, 0;
-	add.s64 	%rd283, %rd36, %rd288;
+	add.s64 	%rd301, %rd36, %rd306;
 	add.s32 	%r1823, %r107, %r1942;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1823], [%rd283], 16, %r1824;
+	cp.async.cg.shared.global [%r1823], [%rd301], 16, %r1824;
 	// end inline asm
 	add.s32 	%r1832, %r1942, 512;
-	cvt.s64.s32 	%rd289, %r1832;
-	add.s64 	%rd290, %rd289, %rd35;
+	cvt.s64.s32 	%rd307, %r1832;
+	add.s64 	%rd308, %rd307, %rd35;
 	sub.s32 	%r1833, %r106, %r1832;
 	max.s32 	%r1826, %r1833, 0;
 	add.s32 	%r1825, %r107, %r1832;
-	add.s64 	%rd284, %rd36, %rd290;
+	add.s64 	%rd302, %rd36, %rd308;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1825], [%rd284], 16, %r1826;
+	cp.async.cg.shared.global [%r1825], [%rd302], 16, %r1826;
 	// end inline asm
 	add.s32 	%r1834, %r1942, 1024;
-	cvt.s64.s32 	%rd291, %r1834;
-	add.s64 	%rd292, %rd291, %rd35;
+	cvt.s64.s32 	%rd309, %r1834;
+	add.s64 	%rd310, %rd309, %rd35;
 	sub.s32 	%r1835, %r106, %r1834;
 	max.s32 	%r1828, %r1835, 0;
 	add.s32 	%r1827, %r107, %r1834;
-	add.s64 	%rd285, %rd36, %rd292;
+	add.s64 	%rd303, %rd36, %rd310;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1827], [%rd285], 16, %r1828;
+	cp.async.cg.shared.global [%r1827], [%rd303], 16, %r1828;
 	// end inline asm
 	add.s32 	%r1836, %r1942, 1536;
-	cvt.s64.s32 	%rd293, %r1836;
-	add.s64 	%rd294, %rd293, %rd35;
+	cvt.s64.s32 	%rd311, %r1836;
+	add.s64 	%rd312, %rd311, %rd35;
 	sub.s32 	%r1837, %r106, %r1836;
 	max.s32 	%r1830, %r1837, 0;
 	add.s32 	%r1829, %r107, %r1836;
-	add.s64 	%rd286, %rd36, %rd294;
+	add.s64 	%rd304, %rd36, %rd312;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1829], [%rd286], 16, %r1830;
+	cp.async.cg.shared.global [%r1829], [%rd304], 16, %r1830;
 	// end inline asm
 	add.s32 	%r1942, %r1942, 2048;
 	setp.lt.s32 	%p73, %r1942, %r105;
@@ -2174,7 +2183,7 @@ $L__BB0_78:
 	shl.b32 	%r1854, %r4, 3;
 	add.s32 	%r120, %r1852, %r1854;
 	shl.b32 	%r1855, %r4, 4;
-	cvt.u32.u64 	%r1856, %rd168;
+	cvt.u32.u64 	%r1856, %rd180;
 	add.s32 	%r1857, %r1855, %r1856;
 	mad.lo.s32 	%r1858, %r5, 2816, 2032;
 	and.b32  	%r1859, %r1858, -2048;
@@ -2189,10 +2198,10 @@ $L__BB0_80:
 	add.s32 	%r1864, %r1944, %r1921;
 	mad.lo.s32 	%r1865, %r1864, %r164, %r120;
 	mad.lo.s32 	%r1863, %r1944, %r122, %r121;
-	mul.wide.u32 	%rd297, %r1865, 2;
-	add.s64 	%rd296, %rd33, %rd297;
+	mul.wide.u32 	%rd315, %r1865, 2;
+	add.s64 	%rd314, %rd33, %rd315;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1863], [%rd296], 16;
+	cp.async.ca.shared.global [%r1863], [%rd314], 16;
 	// end inline asm
 	add.s32 	%r1944, %r1944, 1;
 	setp.lt.s32 	%p78, %r1944, %r191;
@@ -2215,14 +2224,14 @@ $L__BB0_81:
 $L__BB0_82:
 	and.b32  	%r127, %r4, 31;
 	shl.b32 	%r1873, %r4, 4;
-	cvt.u64.u32 	%rd298, %r1873;
-	mov.u64 	%rd299, shared;
-	add.s64 	%rd300, %rd299, %rd298;
+	cvt.u64.u32 	%rd316, %r1873;
+	mov.u64 	%rd317, shared;
+	add.s64 	%rd318, %rd317, %rd316;
 	add.f32 	%f213, %f315, %f319;
 	add.f32 	%f214, %f314, %f318;
 	add.f32 	%f215, %f313, %f317;
 	add.f32 	%f216, %f312, %f316;
-	st.shared.v4.f32 	[%rd300], {%f216, %f215, %f214, %f213};
+	st.shared.v4.f32 	[%rd318], {%f216, %f215, %f214, %f213};
 	bar.sync 	0;
 	shr.u32 	%r1874, %r4, 5;
 	setp.ne.s32 	%p80, %r1874, 0;
@@ -2252,33 +2261,33 @@ $L__BB0_86:
 	shl.b32 	%r1884, %r1947, 5;
 	or.b32  	%r1885, %r1884, %r127;
 	shl.b32 	%r1886, %r1885, 4;
-	cvt.u64.u32 	%rd301, %r1886;
-	add.s64 	%rd303, %rd299, %rd301;
-	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd303];
+	cvt.u64.u32 	%rd319, %r1886;
+	add.s64 	%rd321, %rd317, %rd319;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd321];
 	add.f32 	%f238, %f344, %f230;
 	add.f32 	%f239, %f345, %f231;
 	add.f32 	%f240, %f346, %f232;
 	add.f32 	%f241, %f347, %f233;
 	add.s32 	%r1887, %r1886, 512;
-	cvt.u64.u32 	%rd304, %r1887;
-	add.s64 	%rd305, %rd299, %rd304;
-	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd305];
+	cvt.u64.u32 	%rd322, %r1887;
+	add.s64 	%rd323, %rd317, %rd322;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd323];
 	add.f32 	%f250, %f238, %f242;
 	add.f32 	%f251, %f239, %f243;
 	add.f32 	%f252, %f240, %f244;
 	add.f32 	%f253, %f241, %f245;
 	add.s32 	%r1888, %r1886, 1024;
-	cvt.u64.u32 	%rd306, %r1888;
-	add.s64 	%rd307, %rd299, %rd306;
-	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd307];
+	cvt.u64.u32 	%rd324, %r1888;
+	add.s64 	%rd325, %rd317, %rd324;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd325];
 	add.f32 	%f262, %f250, %f254;
 	add.f32 	%f263, %f251, %f255;
 	add.f32 	%f264, %f252, %f256;
 	add.f32 	%f265, %f253, %f257;
 	add.s32 	%r1889, %r1886, 1536;
-	cvt.u64.u32 	%rd308, %r1889;
-	add.s64 	%rd309, %rd299, %rd308;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd309];
+	cvt.u64.u32 	%rd326, %r1889;
+	add.s64 	%rd327, %rd317, %rd326;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd327];
 	add.f32 	%f344, %f262, %f266;
 	add.f32 	%f345, %f263, %f267;
 	add.f32 	%f346, %f264, %f268;
@@ -2298,9 +2307,9 @@ $L__BB0_87:
 
 $L__BB0_89:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd310, %r1948;
-	add.s64 	%rd312, %rd299, %rd310;
-	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd312];
+	cvt.u64.u32 	%rd328, %r1948;
+	add.s64 	%rd330, %rd317, %rd328;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd330];
 	add.f32 	%f344, %f344, %f274;
 	add.f32 	%f345, %f345, %f275;
 	add.f32 	%f346, %f346, %f276;
@@ -2311,21 +2320,21 @@ $L__BB0_89:
 	@%p85 bra 	$L__BB0_89;
 
 $L__BB0_90:
-	ld.param.u64 	%rd327, [product8_param_0+80];
+	ld.param.u64 	%rd345, [product8_param_0+80];
 	shl.b32 	%r1895, %r4, 1;
 	and.b32  	%r1896, %r1895, 6;
 	add.s32 	%r141, %r1921, %r1896;
 	setp.ge.s32 	%p86, %r141, %r1922;
 	setp.lt.s32 	%p87, %r33, 1;
 	or.pred  	%p88, %p86, %p87;
-	cvta.to.global.u64 	%rd313, %rd327;
-	mul.wide.s32 	%rd314, %r141, 8;
-	add.s64 	%rd37, %rd313, %rd314;
+	cvta.to.global.u64 	%rd331, %rd345;
+	mul.wide.s32 	%rd332, %r141, 8;
+	add.s64 	%rd37, %rd331, %rd332;
 	@%p88 bra 	$L__BB0_98;
 
-	ld.param.u64 	%rd328, [product8_param_0+72];
+	ld.param.u64 	%rd346, [product8_param_0+72];
 	ld.param.u32 	%r1910, [product8_param_0+88];
-	setp.ne.s64 	%p89, %rd328, 0;
+	setp.ne.s64 	%p89, %rd346, 0;
 	setp.eq.s32 	%p90, %r1910, 2;
 	and.pred  	%p91, %p89, %p90;
 	@%p91 bra 	$L__BB0_93;
@@ -2362,24 +2371,24 @@ $L__BB0_94:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f284;
 	// end inline asm
-	mul.wide.u32 	%rd315, %r145, 2;
-	add.s64 	%rd316, %rd1, %rd315;
-	st.global.u16 	[%rd316], %rs13;
+	mul.wide.u32 	%rd333, %r145, 2;
+	add.s64 	%rd334, %rd1, %rd333;
+	st.global.u16 	[%rd334], %rs13;
 	bra.uni 	$L__BB0_98;
 
 $L__BB0_96:
 	mul.f32 	%f291, %f344, %f348;
-	mul.wide.u32 	%rd317, %r145, 4;
-	add.s64 	%rd318, %rd1, %rd317;
-	st.global.f32 	[%rd318], %f291;
+	mul.wide.u32 	%rd335, %r145, 4;
+	add.s64 	%rd336, %rd1, %rd335;
+	st.global.f32 	[%rd336], %f291;
 	setp.lt.s32 	%p94, %r33, 9;
 	@%p94 bra 	$L__BB0_98;
 
 	add.s32 	%r1902, %r145, 8;
-	mul.wide.u32 	%rd319, %r1902, 4;
-	add.s64 	%rd320, %rd1, %rd319;
+	mul.wide.u32 	%rd337, %r1902, 4;
+	add.s64 	%rd338, %rd1, %rd337;
 	mul.f32 	%f292, %f346, %f348;
-	st.global.f32 	[%rd320], %f292;
+	st.global.f32 	[%rd338], %f292;
 
 $L__BB0_98:
 	add.s32 	%r1951, %r141, 1;
@@ -2387,9 +2396,9 @@ $L__BB0_98:
 	or.pred  	%p97, %p96, %p87;
 	@%p97 bra 	$L__BB0_106;
 
-	ld.param.u64 	%rd329, [product8_param_0+72];
+	ld.param.u64 	%rd347, [product8_param_0+72];
 	ld.param.u32 	%r1912, [product8_param_0+88];
-	setp.ne.s64 	%p98, %rd329, 0;
+	setp.ne.s64 	%p98, %rd347, 0;
 	setp.eq.s32 	%p99, %r1912, 2;
 	and.pred  	%p100, %p98, %p99;
 	@%p100 bra 	$L__BB0_101;
@@ -2425,24 +2434,24 @@ $L__BB0_102:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f295;
 	// end inline asm
-	mul.wide.u32 	%rd321, %r150, 2;
-	add.s64 	%rd322, %rd1, %rd321;
-	st.global.u16 	[%rd322], %rs14;
+	mul.wide.u32 	%rd339, %r150, 2;
+	add.s64 	%rd340, %rd1, %rd339;
+	st.global.u16 	[%rd340], %rs14;
 	bra.uni 	$L__BB0_106;
 
 $L__BB0_104:
 	mul.f32 	%f302, %f345, %f349;
-	mul.wide.u32 	%rd323, %r150, 4;
-	add.s64 	%rd324, %rd1, %rd323;
-	st.global.f32 	[%rd324], %f302;
+	mul.wide.u32 	%rd341, %r150, 4;
+	add.s64 	%rd342, %rd1, %rd341;
+	st.global.f32 	[%rd342], %f302;
 	setp.lt.s32 	%p103, %r33, 9;
 	@%p103 bra 	$L__BB0_106;
 
 	add.s32 	%r1908, %r150, 8;
-	mul.wide.u32 	%rd325, %r1908, 4;
-	add.s64 	%rd326, %rd1, %rd325;
+	mul.wide.u32 	%rd343, %r1908, 4;
+	add.s64 	%rd344, %rd1, %rd343;
 	mul.f32 	%f303, %f347, %f349;
-	st.global.f32 	[%rd326], %f303;
+	st.global.f32 	[%rd344], %f303;
 
 $L__BB0_106:
 	ret;

@@ -19,11 +19,11 @@ const sm_80: string = `.version 8.0
 	.reg .pred 	%p<109>;
 	.reg .b16 	%rs<15>;
 	.reg .f32 	%f<350>;
-	.reg .b32 	%r<1954>;
-	.reg .b64 	%rd<377>;
+	.reg .b32 	%r<1957>;
+	.reg .b64 	%rd<403>;
 
 
-	ld.param.v2.u32 	{%r1930, %r161}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r1933, %r161}, [product8_param_0+24];
 	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+32];
 	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+48];
 	ld.param.v2.u32 	{%r166, %r167}, [product8_param_0+64];
@@ -32,8 +32,8 @@ const sm_80: string = `.version 8.0
 	ld.param.u64 	%rd42, [product8_param_0+56];
 	ld.param.u64 	%rd41, [product8_param_0+40];
 	ld.param.u64 	%rd40, [product8_param_0+16];
-	ld.param.u64 	%rd373, [product8_param_0+8];
-	ld.param.u64 	%rd375, [product8_param_0];
+	ld.param.u64 	%rd399, [product8_param_0+8];
+	ld.param.u64 	%rd401, [product8_param_0];
 	cvta.to.global.u64 	%rd1, %rd42;
 	cvta.to.global.u64 	%rd5, %rd43;
 	setp.eq.s64 	%p1, %rd43, 0;
@@ -58,19 +58,19 @@ $L__BB0_2:
 	mul.wide.s32 	%rd45, %r6, 32;
 	add.s64 	%rd46, %rd5, %rd45;
 	ld.volatile.global.u64 	%rd47, [%rd46+24];
-	cvt.u32.u64 	%r1923, %rd47;
+	cvt.u32.u64 	%r1926, %rd47;
 	shr.u64 	%rd48, %rd47, 32;
 	cvt.u32.u64 	%r169, %rd48;
-	add.s32 	%r1924, %r169, %r1923;
+	add.s32 	%r1927, %r169, %r1926;
 	bra.uni 	$L__BB0_5;
 
 $L__BB0_4:
-	shl.b32 	%r1923, %r6, 3;
-	add.s32 	%r170, %r1923, 8;
-	min.s32 	%r1924, %r170, %r165;
+	shl.b32 	%r1926, %r6, 3;
+	add.s32 	%r170, %r1926, 8;
+	min.s32 	%r1927, %r170, %r165;
 
 $L__BB0_5:
-	mov.u32 	%r1929, %ctaid.x;
+	mov.u32 	%r1932, %ctaid.x;
 	@%p1 bra 	$L__BB0_7;
 
 	min.s32 	%r171, %r159, 2;
@@ -79,67 +79,67 @@ $L__BB0_5:
 	mul.wide.s32 	%rd51, %r171, 8;
 	add.s64 	%rd52, %rd50, %rd51;
 	ld.volatile.global.u64 	%rd53, [%rd52];
-	cvta.global.u64 	%rd375, %rd53;
+	cvta.global.u64 	%rd401, %rd53;
 	add.s32 	%r172, %r159, 1;
 	min.s32 	%r173, %r172, 2;
 	mul.wide.s32 	%rd54, %r173, 8;
 	add.s64 	%rd55, %rd50, %rd54;
 	ld.volatile.global.u64 	%rd56, [%rd55];
-	cvta.global.u64 	%rd373, %rd56;
+	cvta.global.u64 	%rd399, %rd56;
 
 $L__BB0_7:
 	setp.eq.s32 	%p6, %r161, 0;
-	mov.u32 	%r1928, 0;
+	mov.u32 	%r1931, 0;
 	setp.ne.s32 	%p7, %r167, 0;
 	or.pred  	%p8, %p7, %p6;
-	mov.u32 	%r1925, %r1928;
+	mov.u32 	%r1928, %r1931;
 	@%p8 bra 	$L__BB0_9;
 
-	add.s32 	%r175, %r1930, 15;
+	add.s32 	%r175, %r1933, 15;
 	shr.s32 	%r176, %r175, 4;
-	setp.lt.s32 	%p9, %r1929, %r176;
-	selp.b64 	%rd375, %rd375, %rd373, %p9;
-	selp.b32 	%r1925, 0, %r1930, %p9;
+	setp.lt.s32 	%p9, %r1932, %r176;
+	selp.b64 	%rd401, %rd401, %rd399, %p9;
+	selp.b32 	%r1928, 0, %r1933, %p9;
 	selp.b32 	%r177, 0, %r176, %p9;
-	sub.s32 	%r1929, %r1929, %r177;
-	selp.b32 	%r1930, %r1930, %r161, %p9;
+	sub.s32 	%r1932, %r1932, %r177;
+	selp.b32 	%r1933, %r1933, %r161, %p9;
 
 $L__BB0_9:
-	setp.eq.s32 	%p10, %r1925, 0;
+	setp.eq.s32 	%p10, %r1928, 0;
 	@%p10 bra 	$L__BB0_13;
 
 	setp.eq.s32 	%p12, %r162, 0;
 	or.pred  	%p13, %p7, %p12;
-	mov.u32 	%r1928, %r1925;
+	mov.u32 	%r1931, %r1928;
 	@%p13 bra 	$L__BB0_13;
 
-	add.s32 	%r179, %r1930, 15;
+	add.s32 	%r179, %r1933, 15;
 	shr.s32 	%r24, %r179, 4;
-	setp.lt.s32 	%p14, %r1929, %r24;
-	mov.u32 	%r1928, %r1925;
+	setp.lt.s32 	%p14, %r1932, %r24;
+	mov.u32 	%r1931, %r1928;
 	@%p14 bra 	$L__BB0_13;
 
-	sub.s32 	%r1929, %r1929, %r24;
-	add.s32 	%r1928, %r1930, %r1925;
-	mov.u64 	%rd375, %rd40;
-	mov.u32 	%r1930, %r162;
+	sub.s32 	%r1932, %r1932, %r24;
+	add.s32 	%r1931, %r1933, %r1928;
+	mov.u64 	%rd401, %rd40;
+	mov.u32 	%r1933, %r162;
 
 $L__BB0_13:
 	setp.eq.s32 	%p15, %r167, 0;
 	selp.b32 	%r180, 16, 8, %p15;
-	mul.lo.s32 	%r181, %r1929, %r180;
+	mul.lo.s32 	%r181, %r1932, %r180;
 	and.b32  	%r182, %r4, 28;
 	shr.u32 	%r183, %r182, 2;
 	or.b32  	%r31, %r181, %r183;
 	shr.u32 	%r184, %r163, 5;
 	mul.lo.s32 	%r185, %r184, 24;
-	add.s32 	%r186, %r1930, -1;
+	add.s32 	%r186, %r1933, -1;
 	min.s32 	%r187, %r31, %r186;
 	cvt.u64.u32 	%rd16, %r185;
 	mul.wide.u32 	%rd17, %r187, %r185;
 	@%p15 bra 	$L__BB0_15;
 
-	add.s64 	%rd376, %rd373, %rd17;
+	add.s64 	%rd402, %rd399, %rd17;
 	bra.uni 	$L__BB0_16;
 
 $L__BB0_15:
@@ -147,13 +147,13 @@ $L__BB0_15:
 	min.s32 	%r190, %r188, %r186;
 	cvt.u64.u32 	%rd57, %r190;
 	mul.lo.s64 	%rd58, %rd57, %rd16;
-	add.s64 	%rd376, %rd375, %rd58;
+	add.s64 	%rd402, %rd401, %rd58;
 
 $L__BB0_16:
-	add.s64 	%rd21, %rd375, %rd17;
-	add.s32 	%r32, %r31, %r1928;
-	sub.s32 	%r33, %r1930, %r31;
-	sub.s32 	%r191, %r1924, %r1923;
+	add.s64 	%rd21, %rd401, %rd17;
+	add.s32 	%r32, %r31, %r1931;
+	sub.s32 	%r33, %r1933, %r31;
+	sub.s32 	%r191, %r1927, %r1926;
 	setp.eq.s32 	%p16, %r191, 0;
 	@%p16 bra 	$L__BB0_112;
 
@@ -162,19 +162,19 @@ $L__BB0_16:
 	shr.u32 	%r194, %r193, 8;
 	mul.lo.s32 	%r195, %r194, %r192;
 	mov.u32 	%r196, %nctaid.z;
-	div.u32 	%r1941, %r195, %r196;
+	div.u32 	%r1944, %r195, %r196;
 	add.s32 	%r197, %r195, %r194;
 	div.u32 	%r35, %r197, %r196;
 	mad.lo.s32 	%r36, %r5, 192, 127;
 	shl.b32 	%r37, %r5, 9;
-	setp.gt.s32 	%p17, %r35, %r1941;
+	setp.gt.s32 	%p17, %r35, %r1944;
 	setp.lt.u32 	%p18, %r4, 512;
 	and.pred  	%p19, %p17, %p18;
 	@%p19 bra 	$L__BB0_18;
 	bra.uni 	$L__BB0_36;
 
 $L__BB0_18:
-	sub.s32 	%r198, %r35, %r1941;
+	sub.s32 	%r198, %r35, %r1944;
 	min.s32 	%r199, %r198, %r5;
 	mul.lo.s32 	%r38, %r199, 192;
 	shr.s32 	%r200, %r163, 31;
@@ -182,15 +182,18 @@ $L__BB0_18:
 	add.s32 	%r202, %r163, %r201;
 	shr.s32 	%r203, %r202, 5;
 	mul.lo.s32 	%r204, %r203, 24;
-	mad.lo.s32 	%r39, %r1941, -192, %r204;
-	shr.u32 	%r1931, %r4, 5;
-	mov.u64 	%rd65, shared;
+	mad.lo.s32 	%r39, %r1944, -192, %r204;
+	shr.u32 	%r1934, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd61;
+	// end inline asm
+	mov.u64 	%rd67, shared;
 
 $L__BB0_19:
 	.pragma "nounroll";
-	setp.lt.u32 	%p20, %r1931, 8;
-	selp.b64 	%rd59, %rd21, %rd376, %p20;
-	shl.b32 	%r209, %r1931, 2;
+	setp.lt.u32 	%p20, %r1934, 8;
+	selp.b64 	%rd59, %rd21, %rd402, %p20;
+	shl.b32 	%r209, %r1934, 2;
 	and.b32  	%r210, %r209, 28;
 	// begin inline asm
 	mov.b64 {%r205,%r206}, %rd59;
@@ -209,24 +212,24 @@ $L__BB0_19:
 	add.s32 	%r218, %r39, %r43;
 	or.b32  	%r222, %r43, %r38;
 	min.s32 	%r44, %r222, %r218;
-	mul.lo.s32 	%r45, %r1941, 192;
+	mul.lo.s32 	%r45, %r1944, 192;
 	shl.b32 	%r224, %r4, 4;
 	and.b32  	%r225, %r224, 496;
 	add.s32 	%r226, %r225, 16;
 	setp.gt.s32 	%p23, %r226, %r44;
 	@%p23 bra 	$L__BB0_21;
 
-	cvt.u64.u32 	%rd62, %r225;
+	cvt.u64.u32 	%rd64, %r225;
 	sub.s32 	%r233, %r45, %r43;
-	cvt.s64.s32 	%rd63, %r233;
-	add.s64 	%rd64, %rd62, %rd63;
-	cvt.u32.u64 	%r234, %rd65;
-	mad.lo.s32 	%r235, %r1931, %r42, %r234;
+	cvt.s64.s32 	%rd65, %r233;
+	add.s64 	%rd66, %rd64, %rd65;
+	cvt.u32.u64 	%r234, %rd67;
+	mad.lo.s32 	%r235, %r1934, %r42, %r234;
 	add.s32 	%r227, %r235, %r225;
-	cvta.to.global.u64 	%rd66, %rd60;
-	add.s64 	%rd61, %rd66, %rd64;
+	cvta.to.global.u64 	%rd68, %rd60;
+	add.s64 	%rd62, %rd68, %rd66;
 	// begin inline asm
-	cp.async.cg.shared.global [%r227], [%rd61], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r227], [%rd62], 16, %rd61;
 	// end inline asm
 
 $L__BB0_21:
@@ -235,17 +238,17 @@ $L__BB0_21:
 	@%p24 bra 	$L__BB0_23;
 
 	or.b32  	%r244, %r225, 512;
-	cvt.u64.u32 	%rd68, %r244;
+	cvt.u64.u32 	%rd72, %r244;
 	sub.s32 	%r247, %r45, %r43;
-	cvt.s64.s32 	%rd69, %r247;
-	add.s64 	%rd70, %rd68, %rd69;
-	cvt.u32.u64 	%r248, %rd65;
-	mad.lo.s32 	%r249, %r1931, %r42, %r248;
+	cvt.s64.s32 	%rd73, %r247;
+	add.s64 	%rd74, %rd72, %rd73;
+	cvt.u32.u64 	%r248, %rd67;
+	mad.lo.s32 	%r249, %r1934, %r42, %r248;
 	add.s32 	%r240, %r249, %r244;
-	cvta.to.global.u64 	%rd72, %rd60;
-	add.s64 	%rd67, %rd72, %rd70;
+	cvta.to.global.u64 	%rd76, %rd60;
+	add.s64 	%rd70, %rd76, %rd74;
 	// begin inline asm
-	cp.async.cg.shared.global [%r240], [%rd67], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r240], [%rd70], 16, %rd61;
 	// end inline asm
 
 $L__BB0_23:
@@ -254,17 +257,17 @@ $L__BB0_23:
 	@%p25 bra 	$L__BB0_25;
 
 	or.b32  	%r258, %r225, 1024;
-	cvt.u64.u32 	%rd74, %r258;
+	cvt.u64.u32 	%rd80, %r258;
 	sub.s32 	%r261, %r45, %r43;
-	cvt.s64.s32 	%rd75, %r261;
-	add.s64 	%rd76, %rd74, %rd75;
-	cvt.u32.u64 	%r262, %rd65;
-	mad.lo.s32 	%r263, %r1931, %r42, %r262;
+	cvt.s64.s32 	%rd81, %r261;
+	add.s64 	%rd82, %rd80, %rd81;
+	cvt.u32.u64 	%r262, %rd67;
+	mad.lo.s32 	%r263, %r1934, %r42, %r262;
 	add.s32 	%r254, %r263, %r258;
-	cvta.to.global.u64 	%rd78, %rd60;
-	add.s64 	%rd73, %rd78, %rd76;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd78, %rd84, %rd82;
 	// begin inline asm
-	cp.async.cg.shared.global [%r254], [%rd73], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r254], [%rd78], 16, %rd61;
 	// end inline asm
 
 $L__BB0_25:
@@ -273,30 +276,33 @@ $L__BB0_25:
 	@%p26 bra 	$L__BB0_27;
 
 	or.b32  	%r272, %r225, 1536;
-	cvt.u64.u32 	%rd80, %r272;
+	cvt.u64.u32 	%rd88, %r272;
 	sub.s32 	%r275, %r45, %r43;
-	cvt.s64.s32 	%rd81, %r275;
-	add.s64 	%rd82, %rd80, %rd81;
-	cvt.u32.u64 	%r276, %rd65;
-	mad.lo.s32 	%r277, %r1931, %r42, %r276;
+	cvt.s64.s32 	%rd89, %r275;
+	add.s64 	%rd90, %rd88, %rd89;
+	cvt.u32.u64 	%r276, %rd67;
+	mad.lo.s32 	%r277, %r1934, %r42, %r276;
 	add.s32 	%r268, %r277, %r272;
-	cvta.to.global.u64 	%rd84, %rd60;
-	add.s64 	%rd79, %rd84, %rd82;
+	cvta.to.global.u64 	%rd92, %rd60;
+	add.s64 	%rd86, %rd92, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r268], [%rd79], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r268], [%rd86], 16, %rd61;
 	// end inline asm
 
 $L__BB0_27:
+	cvt.u32.u64 	%r1922, %rd60;
+	and.b32  	%r1921, %r1922, 31;
+	or.b32  	%r1920, %r1921, %r38;
 	cvt.u64.u32 	%rd23, %r225;
 	and.b32  	%r281, %r44, -16;
 	add.s32 	%r282, %r281, %r225;
-	setp.ge.s32 	%p27, %r282, %r222;
+	setp.ge.s32 	%p27, %r282, %r1920;
 	@%p27 bra 	$L__BB0_35;
 
 	mov.u32 	%r294, -193;
 	sub.s32 	%r295, %r294, %r225;
 	not.b32 	%r296, %r35;
-	add.s32 	%r297, %r1941, %r296;
+	add.s32 	%r297, %r1944, %r296;
 	not.b32 	%r300, %r5;
 	max.s32 	%r301, %r297, %r300;
 	mad.lo.s32 	%r302, %r301, -192, %r295;
@@ -307,115 +313,115 @@ $L__BB0_27:
 	and.b32  	%r47, %r306, 3;
 	setp.eq.s32 	%p28, %r47, 0;
 	cvt.u32.u64 	%r307, %rd23;
-	add.s32 	%r1932, %r281, %r307;
+	add.s32 	%r1935, %r281, %r307;
 	@%p28 bra 	$L__BB0_32;
 
 	add.s32 	%r312, %r281, %r307;
-	cvt.s64.s32 	%rd86, %r312;
+	cvt.s64.s32 	%rd94, %r312;
 	sub.s32 	%r315, %r45, %r43;
-	cvt.s64.s32 	%rd87, %r315;
-	add.s64 	%rd88, %rd86, %rd87;
+	cvt.s64.s32 	%rd95, %r315;
+	add.s64 	%rd96, %rd94, %rd95;
 	sub.s32 	%r316, %r44, %r312;
 	max.s32 	%r309, %r316, 0;
-	cvt.u32.u64 	%r317, %rd65;
-	mad.lo.s32 	%r318, %r1931, %r42, %r317;
+	cvt.u32.u64 	%r317, %rd67;
+	mad.lo.s32 	%r318, %r1934, %r42, %r317;
 	add.s32 	%r308, %r318, %r312;
-	cvta.to.global.u64 	%rd90, %rd60;
-	add.s64 	%rd85, %rd90, %rd88;
+	cvta.to.global.u64 	%rd98, %rd60;
+	add.s64 	%rd93, %rd98, %rd96;
 	// begin inline asm
-	cp.async.cg.shared.global [%r308], [%rd85], 16, %r309;
+	cp.async.cg.shared.global [%r308], [%rd93], 16, %r309;
 	// end inline asm
-	add.s32 	%r1932, %r312, 512;
+	add.s32 	%r1935, %r312, 512;
 	setp.eq.s32 	%p29, %r47, 1;
 	@%p29 bra 	$L__BB0_32;
 
 	add.s32 	%r326, %r282, 512;
-	cvt.s64.s32 	%rd92, %r326;
-	add.s64 	%rd94, %rd92, %rd87;
+	cvt.s64.s32 	%rd100, %r326;
+	add.s64 	%rd102, %rd100, %rd95;
 	sub.s32 	%r331, %r44, %r326;
 	max.s32 	%r320, %r331, 0;
 	add.s32 	%r319, %r318, %r326;
-	add.s64 	%rd91, %rd90, %rd94;
+	add.s64 	%rd99, %rd98, %rd102;
 	// begin inline asm
-	cp.async.cg.shared.global [%r319], [%rd91], 16, %r320;
+	cp.async.cg.shared.global [%r319], [%rd99], 16, %r320;
 	// end inline asm
-	add.s32 	%r1932, %r282, 1024;
+	add.s32 	%r1935, %r282, 1024;
 	setp.eq.s32 	%p30, %r47, 2;
 	@%p30 bra 	$L__BB0_32;
 
-	cvt.s64.s32 	%rd98, %r1932;
-	add.s64 	%rd100, %rd98, %rd87;
-	sub.s32 	%r342, %r44, %r1932;
+	cvt.s64.s32 	%rd106, %r1935;
+	add.s64 	%rd108, %rd106, %rd95;
+	sub.s32 	%r342, %r44, %r1935;
 	max.s32 	%r337, %r342, 0;
-	add.s32 	%r336, %r318, %r1932;
-	add.s64 	%rd97, %rd90, %rd100;
+	add.s32 	%r336, %r318, %r1935;
+	add.s64 	%rd105, %rd98, %rd108;
 	// begin inline asm
-	cp.async.cg.shared.global [%r336], [%rd97], 16, %r337;
+	cp.async.cg.shared.global [%r336], [%rd105], 16, %r337;
 	// end inline asm
-	add.s32 	%r1932, %r282, 1536;
+	add.s32 	%r1935, %r282, 1536;
 
 $L__BB0_32:
 	setp.lt.u32 	%p31, %r46, 1536;
 	@%p31 bra 	$L__BB0_35;
 
 	cvta.to.global.u64 	%rd24, %rd60;
-	cvt.u32.u64 	%r352, %rd65;
-	mad.lo.s32 	%r53, %r1931, %r42, %r352;
+	cvt.u32.u64 	%r352, %rd67;
+	mad.lo.s32 	%r53, %r1934, %r42, %r352;
 	sub.s32 	%r353, %r45, %r43;
 	cvt.s64.s32 	%rd25, %r353;
 	add.s32 	%r54, %r43, %r38;
 
 $L__BB0_34:
-	cvt.s64.s32 	%rd108, %r1932;
-	add.s64 	%rd109, %rd108, %rd25;
-	sub.s32 	%r362, %r44, %r1932;
+	cvt.s64.s32 	%rd116, %r1935;
+	add.s64 	%rd117, %rd116, %rd25;
+	sub.s32 	%r362, %r44, %r1935;
 	max.s32 	%r355, %r362, 0;
-	add.s64 	%rd104, %rd24, %rd109;
-	add.s32 	%r354, %r53, %r1932;
+	add.s64 	%rd112, %rd24, %rd117;
+	add.s32 	%r354, %r53, %r1935;
 	// begin inline asm
-	cp.async.cg.shared.global [%r354], [%rd104], 16, %r355;
+	cp.async.cg.shared.global [%r354], [%rd112], 16, %r355;
 	// end inline asm
-	add.s32 	%r363, %r1932, 512;
-	cvt.s64.s32 	%rd110, %r363;
-	add.s64 	%rd111, %rd110, %rd25;
+	add.s32 	%r363, %r1935, 512;
+	cvt.s64.s32 	%rd118, %r363;
+	add.s64 	%rd119, %rd118, %rd25;
 	sub.s32 	%r364, %r44, %r363;
 	max.s32 	%r357, %r364, 0;
 	add.s32 	%r356, %r53, %r363;
-	add.s64 	%rd105, %rd24, %rd111;
+	add.s64 	%rd113, %rd24, %rd119;
 	// begin inline asm
-	cp.async.cg.shared.global [%r356], [%rd105], 16, %r357;
+	cp.async.cg.shared.global [%r356], [%rd113], 16, %r357;
 	// end inline asm
-	add.s32 	%r365, %r1932, 1024;
-	cvt.s64.s32 	%rd112, %r365;
-	add.s64 	%rd113, %rd112, %rd25;
+	add.s32 	%r365, %r1935, 1024;
+	cvt.s64.s32 	%rd120, %r365;
+	add.s64 	%rd121, %rd120, %rd25;
 	sub.s32 	%r366, %r44, %r365;
 	max.s32 	%r359, %r366, 0;
 	add.s32 	%r358, %r53, %r365;
-	add.s64 	%rd106, %rd24, %rd113;
+	add.s64 	%rd114, %rd24, %rd121;
 	// begin inline asm
-	cp.async.cg.shared.global [%r358], [%rd106], 16, %r359;
+	cp.async.cg.shared.global [%r358], [%rd114], 16, %r359;
 	// end inline asm
-	add.s32 	%r367, %r1932, 1536;
-	cvt.s64.s32 	%rd114, %r367;
-	add.s64 	%rd115, %rd114, %rd25;
+	add.s32 	%r367, %r1935, 1536;
+	cvt.s64.s32 	%rd122, %r367;
+	add.s64 	%rd123, %rd122, %rd25;
 	sub.s32 	%r368, %r44, %r367;
 	max.s32 	%r361, %r368, 0;
 	add.s32 	%r360, %r53, %r367;
-	add.s64 	%rd107, %rd24, %rd115;
+	add.s64 	%rd115, %rd24, %rd123;
 	// begin inline asm
-	cp.async.cg.shared.global [%r360], [%rd107], 16, %r361;
+	cp.async.cg.shared.global [%r360], [%rd115], 16, %r361;
 	// end inline asm
-	add.s32 	%r1932, %r1932, 2048;
-	setp.lt.s32 	%p32, %r1932, %r54;
+	add.s32 	%r1935, %r1935, 2048;
+	setp.lt.s32 	%p32, %r1935, %r54;
 	@%p32 bra 	$L__BB0_34;
 
 $L__BB0_35:
-	add.s32 	%r1931, %r1931, %r5;
-	setp.lt.u32 	%p33, %r1931, 16;
+	add.s32 	%r1934, %r1934, %r5;
+	setp.lt.u32 	%p33, %r1934, 16;
 	@%p33 bra 	$L__BB0_19;
 
 $L__BB0_36:
-	sub.s32 	%r371, %r35, %r1941;
+	sub.s32 	%r371, %r35, %r1944;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
@@ -426,40 +432,40 @@ $L__BB0_36:
 	or.pred  	%p36, %p34, %p35;
 	@%p36 bra 	$L__BB0_39;
 
-	shl.b32 	%r378, %r1941, 8;
+	shl.b32 	%r378, %r1944, 8;
 	shl.b32 	%r380, %r4, 3;
 	add.s32 	%r60, %r378, %r380;
 	shl.b32 	%r381, %r4, 4;
 	cvta.to.global.u64 	%rd27, %rd41;
 	mad.lo.s32 	%r384, %r5, 3072, 2032;
 	and.b32  	%r385, %r384, -2048;
-	mov.u64 	%rd116, shared;
-	cvt.u32.u64 	%r386, %rd116;
+	mov.u64 	%rd124, shared;
+	cvt.u32.u64 	%r386, %rd124;
 	add.s32 	%r387, %r385, %r386;
 	add.s32 	%r388, %r387, %r381;
-	add.s32 	%r1934, %r388, 512;
+	add.s32 	%r1937, %r388, 512;
 	add.s32 	%r62, %r37, 64;
-	mov.u32 	%r1935, 0;
+	mov.u32 	%r1938, 0;
 
 $L__BB0_38:
 	.pragma "nounroll";
-	add.s32 	%r390, %r1935, %r1923;
+	add.s32 	%r390, %r1938, %r1926;
 	mad.lo.s32 	%r391, %r390, %r164, %r60;
-	mul.wide.u32 	%rd118, %r391, 2;
-	add.s64 	%rd117, %rd27, %rd118;
+	mul.wide.u32 	%rd126, %r391, 2;
+	add.s64 	%rd125, %rd27, %rd126;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1934], [%rd117], 16;
+	cp.async.ca.shared.global [%r1937], [%rd125], 16;
 	// end inline asm
-	add.s32 	%r1934, %r1934, %r62;
-	add.s32 	%r1935, %r1935, 1;
-	setp.lt.s32 	%p37, %r1935, %r191;
+	add.s32 	%r1937, %r1937, %r62;
+	add.s32 	%r1938, %r1938, 1;
+	setp.lt.s32 	%p37, %r1938, %r191;
 	@%p37 bra 	$L__BB0_38;
 
 $L__BB0_39:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r67, %r1941, %r5;
+	add.s32 	%r67, %r1944, %r5;
 	setp.gt.s32 	%p39, %r35, %r67;
 	and.pred  	%p40, %p39, %p18;
 	@%p40 bra 	$L__BB0_40;
@@ -475,24 +481,27 @@ $L__BB0_40:
 	shr.s32 	%r402, %r401, 5;
 	mul.lo.s32 	%r403, %r402, 24;
 	mad.lo.s32 	%r69, %r67, -192, %r403;
-	shr.u32 	%r1936, %r4, 5;
-	mov.u64 	%rd125, shared;
+	shr.u32 	%r1939, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd129;
+	// end inline asm
+	mov.u64 	%rd135, shared;
 
 $L__BB0_41:
 	.pragma "nounroll";
-	setp.lt.u32 	%p41, %r1936, 8;
-	selp.b64 	%rd119, %rd21, %rd376, %p41;
-	shl.b32 	%r409, %r1936, 2;
+	setp.lt.u32 	%p41, %r1939, 8;
+	selp.b64 	%rd127, %rd21, %rd402, %p41;
+	shl.b32 	%r409, %r1939, 2;
 	and.b32  	%r410, %r409, 28;
 	// begin inline asm
-	mov.b64 {%r405,%r406}, %rd119;
+	mov.b64 {%r405,%r406}, %rd127;
 	// end inline asm
 	mov.u32 	%r411, 31;
 	mov.u32 	%r412, -1;
 	shfl.sync.idx.b32 	%r408|%p42, %r406, %r410, %r411, %r412;
 	shfl.sync.idx.b32 	%r407|%p43, %r405, %r410, %r411, %r412;
 	// begin inline asm
-	mov.b64 %rd120, {%r407,%r408};
+	mov.b64 %rd128, {%r407,%r408};
 	// end inline asm
 	and.b32  	%r416, %r36, 2147483520;
 	or.b32  	%r72, %r416, 32;
@@ -501,7 +510,7 @@ $L__BB0_41:
 	and.b32  	%r421, %r420, -2048;
 	or.b32  	%r422, %r421, 512;
 	mad.lo.s32 	%r73, %r191, %r418, %r422;
-	cvt.u32.u64 	%r423, %rd120;
+	cvt.u32.u64 	%r423, %rd128;
 	and.b32  	%r74, %r423, 31;
 	add.s32 	%r424, %r69, %r74;
 	or.b32  	%r429, %r74, %r68;
@@ -513,18 +522,18 @@ $L__BB0_41:
 	setp.gt.s32 	%p44, %r433, %r75;
 	@%p44 bra 	$L__BB0_43;
 
-	cvt.u64.u32 	%rd122, %r432;
+	cvt.u64.u32 	%rd132, %r432;
 	sub.s32 	%r440, %r76, %r74;
-	cvt.s64.s32 	%rd123, %r440;
-	add.s64 	%rd124, %rd122, %rd123;
-	mad.lo.s32 	%r441, %r1936, %r72, %r73;
-	cvt.u32.u64 	%r442, %rd125;
+	cvt.s64.s32 	%rd133, %r440;
+	add.s64 	%rd134, %rd132, %rd133;
+	mad.lo.s32 	%r441, %r1939, %r72, %r73;
+	cvt.u32.u64 	%r442, %rd135;
 	add.s32 	%r443, %r441, %r442;
 	add.s32 	%r434, %r443, %r432;
-	cvta.to.global.u64 	%rd126, %rd120;
-	add.s64 	%rd121, %rd126, %rd124;
+	cvta.to.global.u64 	%rd136, %rd128;
+	add.s64 	%rd130, %rd136, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r434], [%rd121], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r434], [%rd130], 16, %rd129;
 	// end inline asm
 
 $L__BB0_43:
@@ -533,18 +542,18 @@ $L__BB0_43:
 	@%p45 bra 	$L__BB0_45;
 
 	or.b32  	%r452, %r432, 512;
-	cvt.u64.u32 	%rd128, %r452;
+	cvt.u64.u32 	%rd140, %r452;
 	sub.s32 	%r455, %r76, %r74;
-	cvt.s64.s32 	%rd129, %r455;
-	add.s64 	%rd130, %rd128, %rd129;
-	mad.lo.s32 	%r456, %r1936, %r72, %r73;
-	cvt.u32.u64 	%r457, %rd125;
+	cvt.s64.s32 	%rd141, %r455;
+	add.s64 	%rd142, %rd140, %rd141;
+	mad.lo.s32 	%r456, %r1939, %r72, %r73;
+	cvt.u32.u64 	%r457, %rd135;
 	add.s32 	%r458, %r456, %r457;
 	add.s32 	%r448, %r458, %r452;
-	cvta.to.global.u64 	%rd132, %rd120;
-	add.s64 	%rd127, %rd132, %rd130;
+	cvta.to.global.u64 	%rd144, %rd128;
+	add.s64 	%rd138, %rd144, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r448], [%rd127], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r448], [%rd138], 16, %rd129;
 	// end inline asm
 
 $L__BB0_45:
@@ -553,18 +562,18 @@ $L__BB0_45:
 	@%p46 bra 	$L__BB0_47;
 
 	or.b32  	%r467, %r432, 1024;
-	cvt.u64.u32 	%rd134, %r467;
+	cvt.u64.u32 	%rd148, %r467;
 	sub.s32 	%r470, %r76, %r74;
-	cvt.s64.s32 	%rd135, %r470;
-	add.s64 	%rd136, %rd134, %rd135;
-	mad.lo.s32 	%r471, %r1936, %r72, %r73;
-	cvt.u32.u64 	%r472, %rd125;
+	cvt.s64.s32 	%rd149, %r470;
+	add.s64 	%rd150, %rd148, %rd149;
+	mad.lo.s32 	%r471, %r1939, %r72, %r73;
+	cvt.u32.u64 	%r472, %rd135;
 	add.s32 	%r473, %r471, %r472;
 	add.s32 	%r463, %r473, %r467;
-	cvta.to.global.u64 	%rd138, %rd120;
-	add.s64 	%rd133, %rd138, %rd136;
+	cvta.to.global.u64 	%rd152, %rd128;
+	add.s64 	%rd146, %rd152, %rd150;
 	// begin inline asm
-	cp.async.cg.shared.global [%r463], [%rd133], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r463], [%rd146], 16, %rd129;
 	// end inline asm
 
 $L__BB0_47:
@@ -573,28 +582,28 @@ $L__BB0_47:
 	@%p47 bra 	$L__BB0_49;
 
 	or.b32  	%r482, %r432, 1536;
-	cvt.u64.u32 	%rd140, %r482;
+	cvt.u64.u32 	%rd156, %r482;
 	sub.s32 	%r485, %r76, %r74;
-	cvt.s64.s32 	%rd141, %r485;
-	add.s64 	%rd142, %rd140, %rd141;
-	mad.lo.s32 	%r486, %r1936, %r72, %r73;
-	cvt.u32.u64 	%r487, %rd125;
+	cvt.s64.s32 	%rd157, %r485;
+	add.s64 	%rd158, %rd156, %rd157;
+	mad.lo.s32 	%r486, %r1939, %r72, %r73;
+	cvt.u32.u64 	%r487, %rd135;
 	add.s32 	%r488, %r486, %r487;
 	add.s32 	%r478, %r488, %r482;
-	cvta.to.global.u64 	%rd144, %rd120;
-	add.s64 	%rd139, %rd144, %rd142;
+	cvta.to.global.u64 	%rd160, %rd128;
+	add.s64 	%rd154, %rd160, %rd158;
 	// begin inline asm
-	cp.async.cg.shared.global [%r478], [%rd139], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r478], [%rd154], 16, %rd129;
 	// end inline asm
 
 $L__BB0_49:
-	cvt.u32.u64 	%r1922, %rd120;
-	and.b32  	%r1921, %r1922, 31;
-	or.b32  	%r1920, %r1921, %r68;
+	cvt.u32.u64 	%r1925, %rd128;
+	and.b32  	%r1924, %r1925, 31;
+	or.b32  	%r1923, %r1924, %r68;
 	cvt.u64.u32 	%rd29, %r432;
 	and.b32  	%r492, %r75, -16;
 	add.s32 	%r493, %r492, %r432;
-	setp.ge.s32 	%p48, %r493, %r1920;
+	setp.ge.s32 	%p48, %r493, %r1923;
 	@%p48 bra 	$L__BB0_57;
 
 	mov.u32 	%r506, -193;
@@ -611,113 +620,115 @@ $L__BB0_49:
 	and.b32  	%r78, %r519, 3;
 	setp.eq.s32 	%p49, %r78, 0;
 	cvt.u32.u64 	%r520, %rd29;
-	add.s32 	%r1937, %r492, %r520;
+	add.s32 	%r1940, %r492, %r520;
 	@%p49 bra 	$L__BB0_54;
 
 	add.s32 	%r525, %r492, %r520;
-	cvt.s64.s32 	%rd146, %r525;
+	cvt.s64.s32 	%rd162, %r525;
 	sub.s32 	%r528, %r76, %r74;
-	cvt.s64.s32 	%rd147, %r528;
-	add.s64 	%rd148, %rd146, %rd147;
+	cvt.s64.s32 	%rd163, %r528;
+	add.s64 	%rd164, %rd162, %rd163;
 	sub.s32 	%r529, %r75, %r525;
 	max.s32 	%r522, %r529, 0;
-	mad.lo.s32 	%r530, %r1936, %r72, %r73;
-	cvt.u32.u64 	%r531, %rd125;
+	mad.lo.s32 	%r530, %r1939, %r72, %r73;
+	cvt.u32.u64 	%r531, %rd135;
 	add.s32 	%r532, %r530, %r531;
 	add.s32 	%r521, %r532, %r525;
-	cvta.to.global.u64 	%rd150, %rd120;
-	add.s64 	%rd145, %rd150, %rd148;
+	cvta.to.global.u64 	%rd166, %rd128;
+	add.s64 	%rd161, %rd166, %rd164;
 	// begin inline asm
-	cp.async.cg.shared.global [%r521], [%rd145], 16, %r522;
+	cp.async.cg.shared.global [%r521], [%rd161], 16, %r522;
 	// end inline asm
-	add.s32 	%r1937, %r525, 512;
+	add.s32 	%r1940, %r525, 512;
 	setp.eq.s32 	%p50, %r78, 1;
 	@%p50 bra 	$L__BB0_54;
 
+	cvta.to.global.u64 	%rd396, %rd128;
 	add.s32 	%r540, %r493, 512;
-	cvt.s64.s32 	%rd152, %r540;
-	add.s64 	%rd154, %rd152, %rd147;
+	cvt.s64.s32 	%rd168, %r540;
+	add.s64 	%rd170, %rd168, %rd163;
 	sub.s32 	%r548, %r75, %r540;
 	max.s32 	%r534, %r548, 0;
 	add.s32 	%r533, %r532, %r540;
-	add.s64 	%rd151, %rd150, %rd154;
+	add.s64 	%rd167, %rd396, %rd170;
 	// begin inline asm
-	cp.async.cg.shared.global [%r533], [%rd151], 16, %r534;
+	cp.async.cg.shared.global [%r533], [%rd167], 16, %r534;
 	// end inline asm
-	add.s32 	%r1937, %r493, 1024;
+	add.s32 	%r1940, %r493, 1024;
 	setp.eq.s32 	%p51, %r78, 2;
 	@%p51 bra 	$L__BB0_54;
 
-	cvt.s64.s32 	%rd158, %r1937;
-	add.s64 	%rd160, %rd158, %rd147;
-	sub.s32 	%r571, %r75, %r1937;
+	cvta.to.global.u64 	%rd397, %rd128;
+	cvt.s64.s32 	%rd174, %r1940;
+	add.s64 	%rd176, %rd174, %rd163;
+	sub.s32 	%r571, %r75, %r1940;
 	max.s32 	%r563, %r571, 0;
-	add.s32 	%r562, %r532, %r1937;
-	add.s64 	%rd157, %rd150, %rd160;
+	add.s32 	%r562, %r532, %r1940;
+	add.s64 	%rd173, %rd397, %rd176;
 	// begin inline asm
-	cp.async.cg.shared.global [%r562], [%rd157], 16, %r563;
+	cp.async.cg.shared.global [%r562], [%rd173], 16, %r563;
 	// end inline asm
-	add.s32 	%r1937, %r493, 1536;
+	add.s32 	%r1940, %r493, 1536;
 
 $L__BB0_54:
 	setp.lt.u32 	%p52, %r77, 1536;
-	mad.lo.s32 	%r84, %r1936, %r72, %r73;
+	mad.lo.s32 	%r84, %r1939, %r72, %r73;
 	@%p52 bra 	$L__BB0_57;
 
-	cvta.to.global.u64 	%rd30, %rd120;
+	cvta.to.global.u64 	%rd30, %rd128;
 	sub.s32 	%r590, %r76, %r74;
 	cvt.s64.s32 	%rd31, %r590;
 	add.s32 	%r85, %r74, %r68;
-	cvt.u32.u64 	%r591, %rd125;
+	cvt.u32.u64 	%r591, %rd135;
 	add.s32 	%r86, %r84, %r591;
 
 $L__BB0_56:
-	cvt.s64.s32 	%rd168, %r1937;
-	add.s64 	%rd169, %rd168, %rd31;
-	sub.s32 	%r600, %r75, %r1937;
+	cvt.s64.s32 	%rd184, %r1940;
+	add.s64 	%rd185, %rd184, %rd31;
+	sub.s32 	%r600, %r75, %r1940;
 	max.s32 	%r593, %r600, 0;
-	add.s64 	%rd164, %rd30, %rd169;
-	add.s32 	%r592, %r86, %r1937;
+	add.s64 	%rd180, %rd30, %rd185;
+	add.s32 	%r592, %r86, %r1940;
 	// begin inline asm
-	cp.async.cg.shared.global [%r592], [%rd164], 16, %r593;
+	cp.async.cg.shared.global [%r592], [%rd180], 16, %r593;
 	// end inline asm
-	add.s32 	%r601, %r1937, 512;
-	cvt.s64.s32 	%rd170, %r601;
-	add.s64 	%rd171, %rd170, %rd31;
+	add.s32 	%r601, %r1940, 512;
+	cvt.s64.s32 	%rd186, %r601;
+	add.s64 	%rd187, %rd186, %rd31;
 	sub.s32 	%r602, %r75, %r601;
 	max.s32 	%r595, %r602, 0;
 	add.s32 	%r594, %r86, %r601;
-	add.s64 	%rd165, %rd30, %rd171;
+	add.s64 	%rd181, %rd30, %rd187;
 	// begin inline asm
-	cp.async.cg.shared.global [%r594], [%rd165], 16, %r595;
+	cp.async.cg.shared.global [%r594], [%rd181], 16, %r595;
 	// end inline asm
-	add.s32 	%r603, %r1937, 1024;
-	cvt.s64.s32 	%rd172, %r603;
-	add.s64 	%rd173, %rd172, %rd31;
+	add.s32 	%r603, %r1940, 1024;
+	cvt.s64.s32 	%rd188, %r603;
+	add.s64 	%rd189, %rd188, %rd31;
 	sub.s32 	%r604, %r75, %r603;
 	max.s32 	%r597, %r604, 0;
 	add.s32 	%r596, %r86, %r603;
-	add.s64 	%rd166, %rd30, %rd173;
+	add.s64 	%rd182, %rd30, %rd189;
 	// begin inline asm
-	cp.async.cg.shared.global [%r596], [%rd166], 16, %r597;
+	cp.async.cg.shared.global [%r596], [%rd182], 16, %r597;
 	// end inline asm
-	add.s32 	%r605, %r1937, 1536;
-	cvt.s64.s32 	%rd174, %r605;
-	add.s64 	%rd175, %rd174, %rd31;
+	add.s32 	%r605, %r1940, 1536;
+	cvt.s64.s32 	%rd190, %r605;
+	add.s64 	%rd191, %rd190, %rd31;
 	sub.s32 	%r606, %r75, %r605;
 	max.s32 	%r599, %r606, 0;
 	add.s32 	%r598, %r86, %r605;
-	add.s64 	%rd167, %rd30, %rd175;
+	add.s64 	%rd183, %rd30, %rd191;
 	// begin inline asm
-	cp.async.cg.shared.global [%r598], [%rd167], 16, %r599;
+	cp.async.cg.shared.global [%r598], [%rd183], 16, %r599;
 	// end inline asm
-	add.s32 	%r1937, %r1937, 2048;
-	setp.lt.s32 	%p53, %r1937, %r85;
+	add.s32 	%r1940, %r1940, 2048;
+	setp.lt.s32 	%p53, %r1940, %r85;
 	@%p53 bra 	$L__BB0_56;
 
 $L__BB0_57:
-	add.s32 	%r1936, %r1936, %r5;
-	setp.lt.u32 	%p54, %r1936, 16;
+	add.s32 	%r1939, %r1939, %r5;
+	setp.lt.u32 	%p54, %r1939, 16;
 	@%p54 bra 	$L__BB0_41;
 
 $L__BB0_58:
@@ -728,39 +739,39 @@ $L__BB0_58:
 	or.pred  	%p57, %p56, %p35;
 	@%p57 bra 	$L__BB0_61;
 
-	ld.param.u64 	%rd371, [product8_param_0+40];
+	ld.param.u64 	%rd395, [product8_param_0+40];
 	shl.b32 	%r620, %r67, 8;
 	shl.b32 	%r622, %r4, 3;
 	add.s32 	%r91, %r620, %r622;
 	shl.b32 	%r623, %r4, 4;
-	cvta.to.global.u64 	%rd32, %rd371;
+	cvta.to.global.u64 	%rd32, %rd395;
 	or.b32  	%r92, %r37, 64;
-	mov.u64 	%rd176, shared;
-	cvt.u32.u64 	%r626, %rd176;
+	mov.u64 	%rd192, shared;
+	cvt.u32.u64 	%r626, %rd192;
 	mad.lo.s32 	%r627, %r191, %r92, %r626;
 	shl.b32 	%r629, %r36, 5;
 	and.b32  	%r630, %r629, -4096;
 	add.s32 	%r631, %r627, %r630;
 	add.s32 	%r632, %r631, %r623;
-	add.s32 	%r1939, %r632, 1024;
-	mov.u32 	%r1940, 0;
+	add.s32 	%r1942, %r632, 1024;
+	mov.u32 	%r1943, 0;
 
 $L__BB0_60:
 	.pragma "nounroll";
-	add.s32 	%r634, %r1940, %r1923;
+	add.s32 	%r634, %r1943, %r1926;
 	mad.lo.s32 	%r635, %r634, %r164, %r91;
-	mul.wide.u32 	%rd178, %r635, 2;
-	add.s64 	%rd177, %rd32, %rd178;
+	mul.wide.u32 	%rd194, %r635, 2;
+	add.s64 	%rd193, %rd32, %rd194;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1939], [%rd177], 16;
+	cp.async.ca.shared.global [%r1942], [%rd193], 16;
 	// end inline asm
-	add.s32 	%r1939, %r1939, %r92;
-	add.s32 	%r1940, %r1940, 1;
-	setp.lt.s32 	%p58, %r1940, %r191;
+	add.s32 	%r1942, %r1942, %r92;
+	add.s32 	%r1943, %r1943, 1;
+	setp.lt.s32 	%p58, %r1943, %r191;
 	@%p58 bra 	$L__BB0_60;
 
 $L__BB0_61:
-	setp.le.s32 	%p59, %r35, %r1941;
+	setp.le.s32 	%p59, %r35, %r1944;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -774,17 +785,20 @@ $L__BB0_61:
 	mov.f32 	%f319, %f312;
 	@%p59 bra 	$L__BB0_88;
 
-	ld.param.u64 	%rd370, [product8_param_0+40];
+	ld.param.u64 	%rd394, [product8_param_0+40];
 	shr.s32 	%r637, %r163, 31;
 	shr.u32 	%r638, %r637, 27;
 	add.s32 	%r639, %r163, %r638;
 	shr.s32 	%r640, %r639, 5;
 	mul.lo.s32 	%r98, %r640, 24;
-	cvta.to.global.u64 	%rd33, %rd370;
+	cvta.to.global.u64 	%rd33, %rd394;
 	cvt.u32.u64 	%r641, %rd21;
 	and.b32  	%r99, %r641, 31;
-	mov.u32 	%r1942, 0;
-	mov.u64 	%rd180, shared;
+	mov.u32 	%r1945, 0;
+	mov.u64 	%rd196, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd311;
+	// end inline asm
 
 $L__BB0_63:
 	.pragma "nounroll";
@@ -793,7 +807,7 @@ $L__BB0_63:
 	// end inline asm
 	bar.sync 	0;
 	shr.u32 	%r643, %r4, 5;
-	add.s32 	%r644, %r1941, %r643;
+	add.s32 	%r644, %r1944, %r643;
 	setp.ge.s32 	%p60, %r644, %r35;
 	@%p60 bra 	$L__BB0_65;
 
@@ -804,15 +818,15 @@ $L__BB0_63:
 	shr.u32 	%r1373, %r4, 5;
 	mul.lo.s32 	%r1374, %r1373, 192;
 	mad.lo.s32 	%r1375, %r1369, %r1372, %r1374;
-	add.s32 	%r1376, %r1375, %r1942;
+	add.s32 	%r1376, %r1375, %r1945;
 	add.s32 	%r1377, %r1376, %r99;
 	shl.b32 	%r1378, %r4, 3;
 	and.b32  	%r1379, %r1378, 8;
 	add.s32 	%r1380, %r1377, %r1379;
 	add.s32 	%r1381, %r1380, 8;
-	cvt.u64.u32 	%rd179, %r1381;
-	add.s64 	%rd181, %rd180, %rd179;
-	ld.shared.v2.u32 	{%r1382, %r1383}, [%rd181];
+	cvt.u64.u32 	%rd195, %r1381;
+	add.s64 	%rd197, %rd196, %rd195;
+	ld.shared.v2.u32 	{%r1382, %r1383}, [%rd197];
 	and.b32  	%r1384, %r4, 3;
 	shl.b32 	%r1385, %r4, 1;
 	and.b32  	%r648, %r1385, 4;
@@ -826,9 +840,9 @@ $L__BB0_63:
 	and.b32  	%r1387, %r649, 252645135;
 	or.b32  	%r1388, %r1384, 4;
 	add.s32 	%r1389, %r1388, %r1377;
-	cvt.u64.u32 	%rd182, %r1389;
-	add.s64 	%rd183, %rd180, %rd182;
-	ld.shared.u8 	%r1390, [%rd183];
+	cvt.u64.u32 	%rd198, %r1389;
+	add.s64 	%rd199, %rd196, %rd198;
+	ld.shared.u8 	%r1390, [%rd199];
 	and.b32  	%r1391, %r1390, 15;
 	mul.lo.s32 	%r1392, %r1391, 33818640;
 	and.b32  	%r1393, %r1392, 269488144;
@@ -837,9 +851,9 @@ $L__BB0_63:
 	and.b32  	%r1396, %r1395, 269488144;
 	or.b32  	%r1397, %r1393, %r1386;
 	or.b32  	%r1398, %r1396, %r1387;
-	cvt.u64.u32 	%rd184, %r1377;
-	add.s64 	%rd185, %rd180, %rd184;
-	ld.shared.u32 	%r655, [%rd185];
+	cvt.u64.u32 	%rd200, %r1377;
+	add.s64 	%rd201, %rd196, %rd200;
+	ld.shared.u32 	%r655, [%rd201];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r655; mov.b32 %r653, {a, a}; mov.b32 %r654, {b, b};}
 	// end inline asm
@@ -875,7 +889,7 @@ $L__BB0_63:
 	// begin inline asm
 	fma.rn.f16x2 %r680, %r677, %r653, %r654;
 	// end inline asm
-	cvt.u32.u64 	%r1402, %rd376;
+	cvt.u32.u64 	%r1402, %rd402;
 	and.b32  	%r1403, %r1402, 31;
 	shl.b32 	%r1404, %r36, 3;
 	and.b32  	%r1405, %r1404, -1024;
@@ -884,9 +898,9 @@ $L__BB0_63:
 	add.s32 	%r1408, %r1407, %r1376;
 	add.s32 	%r1409, %r1408, %r1379;
 	add.s32 	%r1410, %r1409, 8;
-	cvt.u64.u32 	%rd186, %r1410;
-	add.s64 	%rd187, %rd180, %rd186;
-	ld.shared.v2.u32 	{%r1411, %r1412}, [%rd187];
+	cvt.u64.u32 	%rd202, %r1410;
+	add.s64 	%rd203, %rd196, %rd202;
+	ld.shared.v2.u32 	{%r1411, %r1412}, [%rd203];
 	// begin inline asm
 	shf.r.wrap.b32 %r684, %r1411, %r1411, %r648;
 	// end inline asm
@@ -896,9 +910,9 @@ $L__BB0_63:
 	// end inline asm
 	and.b32  	%r1414, %r688, 252645135;
 	add.s32 	%r1415, %r1388, %r1408;
-	cvt.u64.u32 	%rd188, %r1415;
-	add.s64 	%rd189, %rd180, %rd188;
-	ld.shared.u8 	%r1416, [%rd189];
+	cvt.u64.u32 	%rd204, %r1415;
+	add.s64 	%rd205, %rd196, %rd204;
+	ld.shared.u8 	%r1416, [%rd205];
 	and.b32  	%r1417, %r1416, 15;
 	mul.lo.s32 	%r1418, %r1417, 33818640;
 	and.b32  	%r1419, %r1418, 269488144;
@@ -907,9 +921,9 @@ $L__BB0_63:
 	and.b32  	%r1422, %r1421, 269488144;
 	or.b32  	%r1423, %r1419, %r1413;
 	or.b32  	%r1424, %r1422, %r1414;
-	cvt.u64.u32 	%rd190, %r1408;
-	add.s64 	%rd191, %rd180, %rd190;
-	ld.shared.u32 	%r694, [%rd191];
+	cvt.u64.u32 	%rd206, %r1408;
+	add.s64 	%rd207, %rd196, %rd206;
+	ld.shared.u32 	%r694, [%rd207];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r694; mov.b32 %r692, {a, a}; mov.b32 %r693, {b, b};}
 	// end inline asm
@@ -953,10 +967,10 @@ $L__BB0_63:
 	min.s32 	%r1435, %r1372, %r1434;
 	or.b32  	%r1437, %r37, 64;
 	mad.lo.s32 	%r1438, %r1435, %r1437, %r1432;
-	add.s32 	%r1439, %r1438, %r1942;
-	cvt.u64.u32 	%rd192, %r1439;
-	add.s64 	%rd193, %rd180, %rd192;
-	ld.shared.v4.u32 	{%r1440, %r1441, %r1442, %r1443}, [%rd193];
+	add.s32 	%r1439, %r1438, %r1945;
+	cvt.u64.u32 	%rd208, %r1439;
+	add.s64 	%rd209, %rd196, %rd208;
+	ld.shared.v4.u32 	{%r1440, %r1441, %r1442, %r1443}, [%rd209];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r659,%r698,%r666,%r705}, {%r1440,%r1441}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -964,9 +978,9 @@ $L__BB0_63:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r673,%r712,%r680,%r719}, {%r1442,%r1443}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1444, %r1380, 32;
-	cvt.u64.u32 	%rd194, %r1444;
-	add.s64 	%rd195, %rd180, %rd194;
-	ld.shared.v2.u32 	{%r1445, %r1446}, [%rd195];
+	cvt.u64.u32 	%rd210, %r1444;
+	add.s64 	%rd211, %rd196, %rd210;
+	ld.shared.v2.u32 	{%r1445, %r1446}, [%rd211];
 	// begin inline asm
 	shf.r.wrap.b32 %r735, %r1445, %r1445, %r648;
 	// end inline asm
@@ -977,9 +991,9 @@ $L__BB0_63:
 	and.b32  	%r1448, %r739, 252645135;
 	or.b32  	%r1449, %r1384, 28;
 	add.s32 	%r1450, %r1449, %r1377;
-	cvt.u64.u32 	%rd196, %r1450;
-	add.s64 	%rd197, %rd180, %rd196;
-	ld.shared.u8 	%r1451, [%rd197];
+	cvt.u64.u32 	%rd212, %r1450;
+	add.s64 	%rd213, %rd196, %rd212;
+	ld.shared.u8 	%r1451, [%rd213];
 	and.b32  	%r1452, %r1451, 15;
 	mul.lo.s32 	%r1453, %r1452, 33818640;
 	and.b32  	%r1454, %r1453, 269488144;
@@ -989,9 +1003,9 @@ $L__BB0_63:
 	or.b32  	%r1458, %r1454, %r1447;
 	or.b32  	%r1459, %r1457, %r1448;
 	add.s32 	%r1460, %r1377, 24;
-	cvt.u64.u32 	%rd198, %r1460;
-	add.s64 	%rd199, %rd180, %rd198;
-	ld.shared.u32 	%r745, [%rd199];
+	cvt.u64.u32 	%rd214, %r1460;
+	add.s64 	%rd215, %rd196, %rd214;
+	ld.shared.u32 	%r745, [%rd215];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r745; mov.b32 %r743, {a, a}; mov.b32 %r744, {b, b};}
 	// end inline asm
@@ -1024,9 +1038,9 @@ $L__BB0_63:
 	fma.rn.f16x2 %r770, %r767, %r743, %r744;
 	// end inline asm
 	add.s32 	%r1461, %r1409, 32;
-	cvt.u64.u32 	%rd200, %r1461;
-	add.s64 	%rd201, %rd180, %rd200;
-	ld.shared.v2.u32 	{%r1462, %r1463}, [%rd201];
+	cvt.u64.u32 	%rd216, %r1461;
+	add.s64 	%rd217, %rd196, %rd216;
+	ld.shared.v2.u32 	{%r1462, %r1463}, [%rd217];
 	// begin inline asm
 	shf.r.wrap.b32 %r774, %r1462, %r1462, %r648;
 	// end inline asm
@@ -1036,9 +1050,9 @@ $L__BB0_63:
 	// end inline asm
 	and.b32  	%r1465, %r778, 252645135;
 	add.s32 	%r1466, %r1449, %r1408;
-	cvt.u64.u32 	%rd202, %r1466;
-	add.s64 	%rd203, %rd180, %rd202;
-	ld.shared.u8 	%r1467, [%rd203];
+	cvt.u64.u32 	%rd218, %r1466;
+	add.s64 	%rd219, %rd196, %rd218;
+	ld.shared.u8 	%r1467, [%rd219];
 	and.b32  	%r1468, %r1467, 15;
 	mul.lo.s32 	%r1469, %r1468, 33818640;
 	and.b32  	%r1470, %r1469, 269488144;
@@ -1048,9 +1062,9 @@ $L__BB0_63:
 	or.b32  	%r1474, %r1470, %r1464;
 	or.b32  	%r1475, %r1473, %r1465;
 	add.s32 	%r1476, %r1408, 24;
-	cvt.u64.u32 	%rd204, %r1476;
-	add.s64 	%rd205, %rd180, %rd204;
-	ld.shared.u32 	%r784, [%rd205];
+	cvt.u64.u32 	%rd220, %r1476;
+	add.s64 	%rd221, %rd196, %rd220;
+	ld.shared.u32 	%r784, [%rd221];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r784; mov.b32 %r782, {a, a}; mov.b32 %r783, {b, b};}
 	// end inline asm
@@ -1083,9 +1097,9 @@ $L__BB0_63:
 	fma.rn.f16x2 %r809, %r806, %r782, %r783;
 	// end inline asm
 	add.s32 	%r1477, %r1439, 64;
-	cvt.u64.u32 	%rd206, %r1477;
-	add.s64 	%rd207, %rd180, %rd206;
-	ld.shared.v4.u32 	{%r1478, %r1479, %r1480, %r1481}, [%rd207];
+	cvt.u64.u32 	%rd222, %r1477;
+	add.s64 	%rd223, %rd196, %rd222;
+	ld.shared.v4.u32 	{%r1478, %r1479, %r1480, %r1481}, [%rd223];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r749,%r788,%r756,%r795}, {%r1478,%r1479}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1093,9 +1107,9 @@ $L__BB0_63:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r763,%r802,%r770,%r809}, {%r1480,%r1481}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1482, %r1380, 56;
-	cvt.u64.u32 	%rd208, %r1482;
-	add.s64 	%rd209, %rd180, %rd208;
-	ld.shared.v2.u32 	{%r1483, %r1484}, [%rd209];
+	cvt.u64.u32 	%rd224, %r1482;
+	add.s64 	%rd225, %rd196, %rd224;
+	ld.shared.v2.u32 	{%r1483, %r1484}, [%rd225];
 	// begin inline asm
 	shf.r.wrap.b32 %r825, %r1483, %r1483, %r648;
 	// end inline asm
@@ -1106,9 +1120,9 @@ $L__BB0_63:
 	and.b32  	%r1486, %r829, 252645135;
 	or.b32  	%r1487, %r1384, 52;
 	add.s32 	%r1488, %r1487, %r1377;
-	cvt.u64.u32 	%rd210, %r1488;
-	add.s64 	%rd211, %rd180, %rd210;
-	ld.shared.u8 	%r1489, [%rd211];
+	cvt.u64.u32 	%rd226, %r1488;
+	add.s64 	%rd227, %rd196, %rd226;
+	ld.shared.u8 	%r1489, [%rd227];
 	and.b32  	%r1490, %r1489, 15;
 	mul.lo.s32 	%r1491, %r1490, 33818640;
 	and.b32  	%r1492, %r1491, 269488144;
@@ -1118,9 +1132,9 @@ $L__BB0_63:
 	or.b32  	%r1496, %r1492, %r1485;
 	or.b32  	%r1497, %r1495, %r1486;
 	add.s32 	%r1498, %r1377, 48;
-	cvt.u64.u32 	%rd212, %r1498;
-	add.s64 	%rd213, %rd180, %rd212;
-	ld.shared.u32 	%r835, [%rd213];
+	cvt.u64.u32 	%rd228, %r1498;
+	add.s64 	%rd229, %rd196, %rd228;
+	ld.shared.u32 	%r835, [%rd229];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r835; mov.b32 %r833, {a, a}; mov.b32 %r834, {b, b};}
 	// end inline asm
@@ -1153,9 +1167,9 @@ $L__BB0_63:
 	fma.rn.f16x2 %r860, %r857, %r833, %r834;
 	// end inline asm
 	add.s32 	%r1499, %r1409, 56;
-	cvt.u64.u32 	%rd214, %r1499;
-	add.s64 	%rd215, %rd180, %rd214;
-	ld.shared.v2.u32 	{%r1500, %r1501}, [%rd215];
+	cvt.u64.u32 	%rd230, %r1499;
+	add.s64 	%rd231, %rd196, %rd230;
+	ld.shared.v2.u32 	{%r1500, %r1501}, [%rd231];
 	// begin inline asm
 	shf.r.wrap.b32 %r864, %r1500, %r1500, %r648;
 	// end inline asm
@@ -1165,9 +1179,9 @@ $L__BB0_63:
 	// end inline asm
 	and.b32  	%r1503, %r868, 252645135;
 	add.s32 	%r1504, %r1487, %r1408;
-	cvt.u64.u32 	%rd216, %r1504;
-	add.s64 	%rd217, %rd180, %rd216;
-	ld.shared.u8 	%r1505, [%rd217];
+	cvt.u64.u32 	%rd232, %r1504;
+	add.s64 	%rd233, %rd196, %rd232;
+	ld.shared.u8 	%r1505, [%rd233];
 	and.b32  	%r1506, %r1505, 15;
 	mul.lo.s32 	%r1507, %r1506, 33818640;
 	and.b32  	%r1508, %r1507, 269488144;
@@ -1177,9 +1191,9 @@ $L__BB0_63:
 	or.b32  	%r1512, %r1508, %r1502;
 	or.b32  	%r1513, %r1511, %r1503;
 	add.s32 	%r1514, %r1408, 48;
-	cvt.u64.u32 	%rd218, %r1514;
-	add.s64 	%rd219, %rd180, %rd218;
-	ld.shared.u32 	%r874, [%rd219];
+	cvt.u64.u32 	%rd234, %r1514;
+	add.s64 	%rd235, %rd196, %rd234;
+	ld.shared.u32 	%r874, [%rd235];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r874; mov.b32 %r872, {a, a}; mov.b32 %r873, {b, b};}
 	// end inline asm
@@ -1212,9 +1226,9 @@ $L__BB0_63:
 	fma.rn.f16x2 %r899, %r896, %r872, %r873;
 	// end inline asm
 	add.s32 	%r1515, %r1439, 128;
-	cvt.u64.u32 	%rd220, %r1515;
-	add.s64 	%rd221, %rd180, %rd220;
-	ld.shared.v4.u32 	{%r1516, %r1517, %r1518, %r1519}, [%rd221];
+	cvt.u64.u32 	%rd236, %r1515;
+	add.s64 	%rd237, %rd196, %rd236;
+	ld.shared.v4.u32 	{%r1516, %r1517, %r1518, %r1519}, [%rd237];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r839,%r878,%r846,%r885}, {%r1516,%r1517}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1222,9 +1236,9 @@ $L__BB0_63:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r853,%r892,%r860,%r899}, {%r1518,%r1519}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1520, %r1380, 80;
-	cvt.u64.u32 	%rd222, %r1520;
-	add.s64 	%rd223, %rd180, %rd222;
-	ld.shared.v2.u32 	{%r1521, %r1522}, [%rd223];
+	cvt.u64.u32 	%rd238, %r1520;
+	add.s64 	%rd239, %rd196, %rd238;
+	ld.shared.v2.u32 	{%r1521, %r1522}, [%rd239];
 	// begin inline asm
 	shf.r.wrap.b32 %r915, %r1521, %r1521, %r648;
 	// end inline asm
@@ -1235,9 +1249,9 @@ $L__BB0_63:
 	and.b32  	%r1524, %r919, 252645135;
 	or.b32  	%r1525, %r1384, 76;
 	add.s32 	%r1526, %r1525, %r1377;
-	cvt.u64.u32 	%rd224, %r1526;
-	add.s64 	%rd225, %rd180, %rd224;
-	ld.shared.u8 	%r1527, [%rd225];
+	cvt.u64.u32 	%rd240, %r1526;
+	add.s64 	%rd241, %rd196, %rd240;
+	ld.shared.u8 	%r1527, [%rd241];
 	and.b32  	%r1528, %r1527, 15;
 	mul.lo.s32 	%r1529, %r1528, 33818640;
 	and.b32  	%r1530, %r1529, 269488144;
@@ -1247,9 +1261,9 @@ $L__BB0_63:
 	or.b32  	%r1534, %r1530, %r1523;
 	or.b32  	%r1535, %r1533, %r1524;
 	add.s32 	%r1536, %r1377, 72;
-	cvt.u64.u32 	%rd226, %r1536;
-	add.s64 	%rd227, %rd180, %rd226;
-	ld.shared.u32 	%r925, [%rd227];
+	cvt.u64.u32 	%rd242, %r1536;
+	add.s64 	%rd243, %rd196, %rd242;
+	ld.shared.u32 	%r925, [%rd243];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r925; mov.b32 %r923, {a, a}; mov.b32 %r924, {b, b};}
 	// end inline asm
@@ -1282,9 +1296,9 @@ $L__BB0_63:
 	fma.rn.f16x2 %r950, %r947, %r923, %r924;
 	// end inline asm
 	add.s32 	%r1537, %r1409, 80;
-	cvt.u64.u32 	%rd228, %r1537;
-	add.s64 	%rd229, %rd180, %rd228;
-	ld.shared.v2.u32 	{%r1538, %r1539}, [%rd229];
+	cvt.u64.u32 	%rd244, %r1537;
+	add.s64 	%rd245, %rd196, %rd244;
+	ld.shared.v2.u32 	{%r1538, %r1539}, [%rd245];
 	// begin inline asm
 	shf.r.wrap.b32 %r954, %r1538, %r1538, %r648;
 	// end inline asm
@@ -1294,9 +1308,9 @@ $L__BB0_63:
 	// end inline asm
 	and.b32  	%r1541, %r958, 252645135;
 	add.s32 	%r1542, %r1525, %r1408;
-	cvt.u64.u32 	%rd230, %r1542;
-	add.s64 	%rd231, %rd180, %rd230;
-	ld.shared.u8 	%r1543, [%rd231];
+	cvt.u64.u32 	%rd246, %r1542;
+	add.s64 	%rd247, %rd196, %rd246;
+	ld.shared.u8 	%r1543, [%rd247];
 	and.b32  	%r1544, %r1543, 15;
 	mul.lo.s32 	%r1545, %r1544, 33818640;
 	and.b32  	%r1546, %r1545, 269488144;
@@ -1306,9 +1320,9 @@ $L__BB0_63:
 	or.b32  	%r1550, %r1546, %r1540;
 	or.b32  	%r1551, %r1549, %r1541;
 	add.s32 	%r1552, %r1408, 72;
-	cvt.u64.u32 	%rd232, %r1552;
-	add.s64 	%rd233, %rd180, %rd232;
-	ld.shared.u32 	%r964, [%rd233];
+	cvt.u64.u32 	%rd248, %r1552;
+	add.s64 	%rd249, %rd196, %rd248;
+	ld.shared.u32 	%r964, [%rd249];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r964; mov.b32 %r962, {a, a}; mov.b32 %r963, {b, b};}
 	// end inline asm
@@ -1341,9 +1355,9 @@ $L__BB0_63:
 	fma.rn.f16x2 %r989, %r986, %r962, %r963;
 	// end inline asm
 	add.s32 	%r1553, %r1439, 192;
-	cvt.u64.u32 	%rd234, %r1553;
-	add.s64 	%rd235, %rd180, %rd234;
-	ld.shared.v4.u32 	{%r1554, %r1555, %r1556, %r1557}, [%rd235];
+	cvt.u64.u32 	%rd250, %r1553;
+	add.s64 	%rd251, %rd196, %rd250;
+	ld.shared.v4.u32 	{%r1554, %r1555, %r1556, %r1557}, [%rd251];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r929,%r968,%r936,%r975}, {%r1554,%r1555}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1351,9 +1365,9 @@ $L__BB0_63:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r943,%r982,%r950,%r989}, {%r1556,%r1557}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1558, %r1380, 104;
-	cvt.u64.u32 	%rd236, %r1558;
-	add.s64 	%rd237, %rd180, %rd236;
-	ld.shared.v2.u32 	{%r1559, %r1560}, [%rd237];
+	cvt.u64.u32 	%rd252, %r1558;
+	add.s64 	%rd253, %rd196, %rd252;
+	ld.shared.v2.u32 	{%r1559, %r1560}, [%rd253];
 	// begin inline asm
 	shf.r.wrap.b32 %r1005, %r1559, %r1559, %r648;
 	// end inline asm
@@ -1364,9 +1378,9 @@ $L__BB0_63:
 	and.b32  	%r1562, %r1009, 252645135;
 	or.b32  	%r1563, %r1384, 100;
 	add.s32 	%r1564, %r1563, %r1377;
-	cvt.u64.u32 	%rd238, %r1564;
-	add.s64 	%rd239, %rd180, %rd238;
-	ld.shared.u8 	%r1565, [%rd239];
+	cvt.u64.u32 	%rd254, %r1564;
+	add.s64 	%rd255, %rd196, %rd254;
+	ld.shared.u8 	%r1565, [%rd255];
 	and.b32  	%r1566, %r1565, 15;
 	mul.lo.s32 	%r1567, %r1566, 33818640;
 	and.b32  	%r1568, %r1567, 269488144;
@@ -1376,9 +1390,9 @@ $L__BB0_63:
 	or.b32  	%r1572, %r1568, %r1561;
 	or.b32  	%r1573, %r1571, %r1562;
 	add.s32 	%r1574, %r1377, 96;
-	cvt.u64.u32 	%rd240, %r1574;
-	add.s64 	%rd241, %rd180, %rd240;
-	ld.shared.u32 	%r1015, [%rd241];
+	cvt.u64.u32 	%rd256, %r1574;
+	add.s64 	%rd257, %rd196, %rd256;
+	ld.shared.u32 	%r1015, [%rd257];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1015; mov.b32 %r1013, {a, a}; mov.b32 %r1014, {b, b};}
 	// end inline asm
@@ -1411,9 +1425,9 @@ $L__BB0_63:
 	fma.rn.f16x2 %r1040, %r1037, %r1013, %r1014;
 	// end inline asm
 	add.s32 	%r1575, %r1409, 104;
-	cvt.u64.u32 	%rd242, %r1575;
-	add.s64 	%rd243, %rd180, %rd242;
-	ld.shared.v2.u32 	{%r1576, %r1577}, [%rd243];
+	cvt.u64.u32 	%rd258, %r1575;
+	add.s64 	%rd259, %rd196, %rd258;
+	ld.shared.v2.u32 	{%r1576, %r1577}, [%rd259];
 	// begin inline asm
 	shf.r.wrap.b32 %r1044, %r1576, %r1576, %r648;
 	// end inline asm
@@ -1423,9 +1437,9 @@ $L__BB0_63:
 	// end inline asm
 	and.b32  	%r1579, %r1048, 252645135;
 	add.s32 	%r1580, %r1563, %r1408;
-	cvt.u64.u32 	%rd244, %r1580;
-	add.s64 	%rd245, %rd180, %rd244;
-	ld.shared.u8 	%r1581, [%rd245];
+	cvt.u64.u32 	%rd260, %r1580;
+	add.s64 	%rd261, %rd196, %rd260;
+	ld.shared.u8 	%r1581, [%rd261];
 	and.b32  	%r1582, %r1581, 15;
 	mul.lo.s32 	%r1583, %r1582, 33818640;
 	and.b32  	%r1584, %r1583, 269488144;
@@ -1435,9 +1449,9 @@ $L__BB0_63:
 	or.b32  	%r1588, %r1584, %r1578;
 	or.b32  	%r1589, %r1587, %r1579;
 	add.s32 	%r1590, %r1408, 96;
-	cvt.u64.u32 	%rd246, %r1590;
-	add.s64 	%rd247, %rd180, %rd246;
-	ld.shared.u32 	%r1054, [%rd247];
+	cvt.u64.u32 	%rd262, %r1590;
+	add.s64 	%rd263, %rd196, %rd262;
+	ld.shared.u32 	%r1054, [%rd263];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1054; mov.b32 %r1052, {a, a}; mov.b32 %r1053, {b, b};}
 	// end inline asm
@@ -1470,9 +1484,9 @@ $L__BB0_63:
 	fma.rn.f16x2 %r1079, %r1076, %r1052, %r1053;
 	// end inline asm
 	add.s32 	%r1591, %r1439, 256;
-	cvt.u64.u32 	%rd248, %r1591;
-	add.s64 	%rd249, %rd180, %rd248;
-	ld.shared.v4.u32 	{%r1592, %r1593, %r1594, %r1595}, [%rd249];
+	cvt.u64.u32 	%rd264, %r1591;
+	add.s64 	%rd265, %rd196, %rd264;
+	ld.shared.v4.u32 	{%r1592, %r1593, %r1594, %r1595}, [%rd265];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1019,%r1058,%r1026,%r1065}, {%r1592,%r1593}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1480,9 +1494,9 @@ $L__BB0_63:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1033,%r1072,%r1040,%r1079}, {%r1594,%r1595}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1596, %r1380, 128;
-	cvt.u64.u32 	%rd250, %r1596;
-	add.s64 	%rd251, %rd180, %rd250;
-	ld.shared.v2.u32 	{%r1597, %r1598}, [%rd251];
+	cvt.u64.u32 	%rd266, %r1596;
+	add.s64 	%rd267, %rd196, %rd266;
+	ld.shared.v2.u32 	{%r1597, %r1598}, [%rd267];
 	// begin inline asm
 	shf.r.wrap.b32 %r1095, %r1597, %r1597, %r648;
 	// end inline asm
@@ -1493,9 +1507,9 @@ $L__BB0_63:
 	and.b32  	%r1600, %r1099, 252645135;
 	or.b32  	%r1601, %r1384, 124;
 	add.s32 	%r1602, %r1601, %r1377;
-	cvt.u64.u32 	%rd252, %r1602;
-	add.s64 	%rd253, %rd180, %rd252;
-	ld.shared.u8 	%r1603, [%rd253];
+	cvt.u64.u32 	%rd268, %r1602;
+	add.s64 	%rd269, %rd196, %rd268;
+	ld.shared.u8 	%r1603, [%rd269];
 	and.b32  	%r1604, %r1603, 15;
 	mul.lo.s32 	%r1605, %r1604, 33818640;
 	and.b32  	%r1606, %r1605, 269488144;
@@ -1505,9 +1519,9 @@ $L__BB0_63:
 	or.b32  	%r1610, %r1606, %r1599;
 	or.b32  	%r1611, %r1609, %r1600;
 	add.s32 	%r1612, %r1377, 120;
-	cvt.u64.u32 	%rd254, %r1612;
-	add.s64 	%rd255, %rd180, %rd254;
-	ld.shared.u32 	%r1105, [%rd255];
+	cvt.u64.u32 	%rd270, %r1612;
+	add.s64 	%rd271, %rd196, %rd270;
+	ld.shared.u32 	%r1105, [%rd271];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1105; mov.b32 %r1103, {a, a}; mov.b32 %r1104, {b, b};}
 	// end inline asm
@@ -1540,9 +1554,9 @@ $L__BB0_63:
 	fma.rn.f16x2 %r1130, %r1127, %r1103, %r1104;
 	// end inline asm
 	add.s32 	%r1613, %r1409, 128;
-	cvt.u64.u32 	%rd256, %r1613;
-	add.s64 	%rd257, %rd180, %rd256;
-	ld.shared.v2.u32 	{%r1614, %r1615}, [%rd257];
+	cvt.u64.u32 	%rd272, %r1613;
+	add.s64 	%rd273, %rd196, %rd272;
+	ld.shared.v2.u32 	{%r1614, %r1615}, [%rd273];
 	// begin inline asm
 	shf.r.wrap.b32 %r1134, %r1614, %r1614, %r648;
 	// end inline asm
@@ -1552,9 +1566,9 @@ $L__BB0_63:
 	// end inline asm
 	and.b32  	%r1617, %r1138, 252645135;
 	add.s32 	%r1618, %r1601, %r1408;
-	cvt.u64.u32 	%rd258, %r1618;
-	add.s64 	%rd259, %rd180, %rd258;
-	ld.shared.u8 	%r1619, [%rd259];
+	cvt.u64.u32 	%rd274, %r1618;
+	add.s64 	%rd275, %rd196, %rd274;
+	ld.shared.u8 	%r1619, [%rd275];
 	and.b32  	%r1620, %r1619, 15;
 	mul.lo.s32 	%r1621, %r1620, 33818640;
 	and.b32  	%r1622, %r1621, 269488144;
@@ -1564,9 +1578,9 @@ $L__BB0_63:
 	or.b32  	%r1626, %r1622, %r1616;
 	or.b32  	%r1627, %r1625, %r1617;
 	add.s32 	%r1628, %r1408, 120;
-	cvt.u64.u32 	%rd260, %r1628;
-	add.s64 	%rd261, %rd180, %rd260;
-	ld.shared.u32 	%r1144, [%rd261];
+	cvt.u64.u32 	%rd276, %r1628;
+	add.s64 	%rd277, %rd196, %rd276;
+	ld.shared.u32 	%r1144, [%rd277];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1144; mov.b32 %r1142, {a, a}; mov.b32 %r1143, {b, b};}
 	// end inline asm
@@ -1599,9 +1613,9 @@ $L__BB0_63:
 	fma.rn.f16x2 %r1169, %r1166, %r1142, %r1143;
 	// end inline asm
 	add.s32 	%r1629, %r1439, 320;
-	cvt.u64.u32 	%rd262, %r1629;
-	add.s64 	%rd263, %rd180, %rd262;
-	ld.shared.v4.u32 	{%r1630, %r1631, %r1632, %r1633}, [%rd263];
+	cvt.u64.u32 	%rd278, %r1629;
+	add.s64 	%rd279, %rd196, %rd278;
+	ld.shared.v4.u32 	{%r1630, %r1631, %r1632, %r1633}, [%rd279];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1109,%r1148,%r1116,%r1155}, {%r1630,%r1631}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1609,9 +1623,9 @@ $L__BB0_63:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1123,%r1162,%r1130,%r1169}, {%r1632,%r1633}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1634, %r1380, 152;
-	cvt.u64.u32 	%rd264, %r1634;
-	add.s64 	%rd265, %rd180, %rd264;
-	ld.shared.v2.u32 	{%r1635, %r1636}, [%rd265];
+	cvt.u64.u32 	%rd280, %r1634;
+	add.s64 	%rd281, %rd196, %rd280;
+	ld.shared.v2.u32 	{%r1635, %r1636}, [%rd281];
 	// begin inline asm
 	shf.r.wrap.b32 %r1185, %r1635, %r1635, %r648;
 	// end inline asm
@@ -1622,9 +1636,9 @@ $L__BB0_63:
 	and.b32  	%r1638, %r1189, 252645135;
 	or.b32  	%r1639, %r1384, 148;
 	add.s32 	%r1640, %r1639, %r1377;
-	cvt.u64.u32 	%rd266, %r1640;
-	add.s64 	%rd267, %rd180, %rd266;
-	ld.shared.u8 	%r1641, [%rd267];
+	cvt.u64.u32 	%rd282, %r1640;
+	add.s64 	%rd283, %rd196, %rd282;
+	ld.shared.u8 	%r1641, [%rd283];
 	and.b32  	%r1642, %r1641, 15;
 	mul.lo.s32 	%r1643, %r1642, 33818640;
 	and.b32  	%r1644, %r1643, 269488144;
@@ -1634,9 +1648,9 @@ $L__BB0_63:
 	or.b32  	%r1648, %r1644, %r1637;
 	or.b32  	%r1649, %r1647, %r1638;
 	add.s32 	%r1650, %r1377, 144;
-	cvt.u64.u32 	%rd268, %r1650;
-	add.s64 	%rd269, %rd180, %rd268;
-	ld.shared.u32 	%r1195, [%rd269];
+	cvt.u64.u32 	%rd284, %r1650;
+	add.s64 	%rd285, %rd196, %rd284;
+	ld.shared.u32 	%r1195, [%rd285];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1195; mov.b32 %r1193, {a, a}; mov.b32 %r1194, {b, b};}
 	// end inline asm
@@ -1669,9 +1683,9 @@ $L__BB0_63:
 	fma.rn.f16x2 %r1220, %r1217, %r1193, %r1194;
 	// end inline asm
 	add.s32 	%r1651, %r1409, 152;
-	cvt.u64.u32 	%rd270, %r1651;
-	add.s64 	%rd271, %rd180, %rd270;
-	ld.shared.v2.u32 	{%r1652, %r1653}, [%rd271];
+	cvt.u64.u32 	%rd286, %r1651;
+	add.s64 	%rd287, %rd196, %rd286;
+	ld.shared.v2.u32 	{%r1652, %r1653}, [%rd287];
 	// begin inline asm
 	shf.r.wrap.b32 %r1224, %r1652, %r1652, %r648;
 	// end inline asm
@@ -1681,9 +1695,9 @@ $L__BB0_63:
 	// end inline asm
 	and.b32  	%r1655, %r1228, 252645135;
 	add.s32 	%r1656, %r1639, %r1408;
-	cvt.u64.u32 	%rd272, %r1656;
-	add.s64 	%rd273, %rd180, %rd272;
-	ld.shared.u8 	%r1657, [%rd273];
+	cvt.u64.u32 	%rd288, %r1656;
+	add.s64 	%rd289, %rd196, %rd288;
+	ld.shared.u8 	%r1657, [%rd289];
 	and.b32  	%r1658, %r1657, 15;
 	mul.lo.s32 	%r1659, %r1658, 33818640;
 	and.b32  	%r1660, %r1659, 269488144;
@@ -1693,9 +1707,9 @@ $L__BB0_63:
 	or.b32  	%r1664, %r1660, %r1654;
 	or.b32  	%r1665, %r1663, %r1655;
 	add.s32 	%r1666, %r1408, 144;
-	cvt.u64.u32 	%rd274, %r1666;
-	add.s64 	%rd275, %rd180, %rd274;
-	ld.shared.u32 	%r1234, [%rd275];
+	cvt.u64.u32 	%rd290, %r1666;
+	add.s64 	%rd291, %rd196, %rd290;
+	ld.shared.u32 	%r1234, [%rd291];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1234; mov.b32 %r1232, {a, a}; mov.b32 %r1233, {b, b};}
 	// end inline asm
@@ -1728,9 +1742,9 @@ $L__BB0_63:
 	fma.rn.f16x2 %r1259, %r1256, %r1232, %r1233;
 	// end inline asm
 	add.s32 	%r1667, %r1439, 384;
-	cvt.u64.u32 	%rd276, %r1667;
-	add.s64 	%rd277, %rd180, %rd276;
-	ld.shared.v4.u32 	{%r1668, %r1669, %r1670, %r1671}, [%rd277];
+	cvt.u64.u32 	%rd292, %r1667;
+	add.s64 	%rd293, %rd196, %rd292;
+	ld.shared.v4.u32 	{%r1668, %r1669, %r1670, %r1671}, [%rd293];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1199,%r1238,%r1206,%r1245}, {%r1668,%r1669}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1738,9 +1752,9 @@ $L__BB0_63:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1213,%r1252,%r1220,%r1259}, {%r1670,%r1671}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1672, %r1380, 176;
-	cvt.u64.u32 	%rd278, %r1672;
-	add.s64 	%rd279, %rd180, %rd278;
-	ld.shared.v2.u32 	{%r1673, %r1674}, [%rd279];
+	cvt.u64.u32 	%rd294, %r1672;
+	add.s64 	%rd295, %rd196, %rd294;
+	ld.shared.v2.u32 	{%r1673, %r1674}, [%rd295];
 	// begin inline asm
 	shf.r.wrap.b32 %r1275, %r1673, %r1673, %r648;
 	// end inline asm
@@ -1751,9 +1765,9 @@ $L__BB0_63:
 	and.b32  	%r1676, %r1279, 252645135;
 	or.b32  	%r1677, %r1384, 172;
 	add.s32 	%r1678, %r1677, %r1377;
-	cvt.u64.u32 	%rd280, %r1678;
-	add.s64 	%rd281, %rd180, %rd280;
-	ld.shared.u8 	%r1679, [%rd281];
+	cvt.u64.u32 	%rd296, %r1678;
+	add.s64 	%rd297, %rd196, %rd296;
+	ld.shared.u8 	%r1679, [%rd297];
 	and.b32  	%r1680, %r1679, 15;
 	mul.lo.s32 	%r1681, %r1680, 33818640;
 	and.b32  	%r1682, %r1681, 269488144;
@@ -1763,9 +1777,9 @@ $L__BB0_63:
 	or.b32  	%r1686, %r1682, %r1675;
 	or.b32  	%r1687, %r1685, %r1676;
 	add.s32 	%r1688, %r1377, 168;
-	cvt.u64.u32 	%rd282, %r1688;
-	add.s64 	%rd283, %rd180, %rd282;
-	ld.shared.u32 	%r1285, [%rd283];
+	cvt.u64.u32 	%rd298, %r1688;
+	add.s64 	%rd299, %rd196, %rd298;
+	ld.shared.u32 	%r1285, [%rd299];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1285; mov.b32 %r1283, {a, a}; mov.b32 %r1284, {b, b};}
 	// end inline asm
@@ -1798,9 +1812,9 @@ $L__BB0_63:
 	fma.rn.f16x2 %r1310, %r1307, %r1283, %r1284;
 	// end inline asm
 	add.s32 	%r1689, %r1409, 176;
-	cvt.u64.u32 	%rd284, %r1689;
-	add.s64 	%rd285, %rd180, %rd284;
-	ld.shared.v2.u32 	{%r1690, %r1691}, [%rd285];
+	cvt.u64.u32 	%rd300, %r1689;
+	add.s64 	%rd301, %rd196, %rd300;
+	ld.shared.v2.u32 	{%r1690, %r1691}, [%rd301];
 	// begin inline asm
 	shf.r.wrap.b32 %r1314, %r1690, %r1690, %r648;
 	// end inline asm
@@ -1810,9 +1824,9 @@ $L__BB0_63:
 	// end inline asm
 	and.b32  	%r1693, %r1318, 252645135;
 	add.s32 	%r1694, %r1677, %r1408;
-	cvt.u64.u32 	%rd286, %r1694;
-	add.s64 	%rd287, %rd180, %rd286;
-	ld.shared.u8 	%r1695, [%rd287];
+	cvt.u64.u32 	%rd302, %r1694;
+	add.s64 	%rd303, %rd196, %rd302;
+	ld.shared.u8 	%r1695, [%rd303];
 	and.b32  	%r1696, %r1695, 15;
 	mul.lo.s32 	%r1697, %r1696, 33818640;
 	and.b32  	%r1698, %r1697, 269488144;
@@ -1822,9 +1836,9 @@ $L__BB0_63:
 	or.b32  	%r1702, %r1698, %r1692;
 	or.b32  	%r1703, %r1701, %r1693;
 	add.s32 	%r1704, %r1408, 168;
-	cvt.u64.u32 	%rd288, %r1704;
-	add.s64 	%rd289, %rd180, %rd288;
-	ld.shared.u32 	%r1324, [%rd289];
+	cvt.u64.u32 	%rd304, %r1704;
+	add.s64 	%rd305, %rd196, %rd304;
+	ld.shared.u32 	%r1324, [%rd305];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1324; mov.b32 %r1322, {a, a}; mov.b32 %r1323, {b, b};}
 	// end inline asm
@@ -1857,9 +1871,9 @@ $L__BB0_63:
 	fma.rn.f16x2 %r1349, %r1346, %r1322, %r1323;
 	// end inline asm
 	add.s32 	%r1705, %r1439, 448;
-	cvt.u64.u32 	%rd290, %r1705;
-	add.s64 	%rd291, %rd180, %rd290;
-	ld.shared.v4.u32 	{%r1706, %r1707, %r1708, %r1709}, [%rd291];
+	cvt.u64.u32 	%rd306, %r1705;
+	add.s64 	%rd307, %rd196, %rd306;
+	ld.shared.v4.u32 	{%r1706, %r1707, %r1708, %r1709}, [%rd307];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1289,%r1328,%r1296,%r1335}, {%r1706,%r1707}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1872,38 +1886,38 @@ $L__BB0_65:
 	bar.sync 	0;
 	shr.u32 	%r1712, %r1910, 4;
 	and.b32  	%r1713, %r1712, 268435454;
-	add.s32 	%r1714, %r1941, %r1713;
+	add.s32 	%r1714, %r1944, %r1713;
 	setp.gt.s32 	%p62, %r35, %r1714;
 	and.pred  	%p63, %p62, %p18;
 	@%p63 bra 	$L__BB0_66;
 	bra.uni 	$L__BB0_84;
 
 $L__BB0_66:
-	shr.u32 	%r1943, %r4, 5;
+	shr.u32 	%r1946, %r4, 5;
 
 $L__BB0_67:
 	.pragma "nounroll";
-	setp.lt.u32 	%p64, %r1943, 8;
-	selp.b64 	%rd292, %rd21, %rd376, %p64;
-	shl.b32 	%r1720, %r1943, 2;
+	setp.lt.u32 	%p64, %r1946, 8;
+	selp.b64 	%rd308, %rd21, %rd402, %p64;
+	shl.b32 	%r1720, %r1946, 2;
 	and.b32  	%r1721, %r1720, 28;
 	// begin inline asm
-	mov.b64 {%r1716,%r1717}, %rd292;
+	mov.b64 {%r1716,%r1717}, %rd308;
 	// end inline asm
 	mov.u32 	%r1722, 31;
 	mov.u32 	%r1723, -1;
 	shfl.sync.idx.b32 	%r1719|%p65, %r1717, %r1721, %r1722, %r1723;
 	shfl.sync.idx.b32 	%r1718|%p66, %r1716, %r1721, %r1722, %r1723;
 	// begin inline asm
-	mov.b64 %rd293, {%r1718,%r1719};
+	mov.b64 %rd309, {%r1718,%r1719};
 	// end inline asm
 	and.b32  	%r1727, %r36, 2147483520;
 	or.b32  	%r1728, %r1727, 32;
-	mad.lo.s32 	%r1729, %r1943, %r1728, %r1942;
-	cvt.u32.u64 	%r1730, %rd293;
+	mad.lo.s32 	%r1729, %r1946, %r1728, %r1945;
+	cvt.u32.u64 	%r1730, %rd309;
 	and.b32  	%r104, %r1730, 31;
 	shl.b32 	%r1731, %r5, 1;
-	add.s32 	%r1732, %r1941, %r1731;
+	add.s32 	%r1732, %r1944, %r1731;
 	sub.s32 	%r1733, %r35, %r1732;
 	min.s32 	%r1734, %r1733, %r5;
 	mul.lo.s32 	%r1735, %r1734, 192;
@@ -1914,7 +1928,7 @@ $L__BB0_67:
 	mul.lo.s32 	%r1738, %r1732, 192;
 	sub.s32 	%r1739, %r1738, %r104;
 	cvt.s64.s32 	%rd35, %r1739;
-	cvt.u32.u64 	%r1740, %rd180;
+	cvt.u32.u64 	%r1740, %rd196;
 	add.s32 	%r107, %r1729, %r1740;
 	shl.b32 	%r1742, %r4, 4;
 	and.b32  	%r1743, %r1742, 496;
@@ -1922,13 +1936,13 @@ $L__BB0_67:
 	setp.gt.s32 	%p67, %r1744, %r106;
 	@%p67 bra 	$L__BB0_69;
 
-	cvt.u64.u32 	%rd296, %r1743;
-	add.s64 	%rd297, %rd296, %rd35;
+	cvt.u64.u32 	%rd314, %r1743;
+	add.s64 	%rd315, %rd314, %rd35;
 	add.s32 	%r1745, %r107, %r1743;
-	cvta.to.global.u64 	%rd298, %rd293;
-	add.s64 	%rd295, %rd298, %rd297;
+	cvta.to.global.u64 	%rd316, %rd309;
+	add.s64 	%rd312, %rd316, %rd315;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1745], [%rd295], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1745], [%rd312], 16, %rd311;
 	// end inline asm
 
 $L__BB0_69:
@@ -1937,13 +1951,13 @@ $L__BB0_69:
 	@%p68 bra 	$L__BB0_71;
 
 	or.b32  	%r1757, %r1743, 512;
-	cvt.u64.u32 	%rd300, %r1757;
-	add.s64 	%rd301, %rd300, %rd35;
+	cvt.u64.u32 	%rd320, %r1757;
+	add.s64 	%rd321, %rd320, %rd35;
 	add.s32 	%r1753, %r107, %r1757;
-	cvta.to.global.u64 	%rd302, %rd293;
-	add.s64 	%rd299, %rd302, %rd301;
+	cvta.to.global.u64 	%rd322, %rd309;
+	add.s64 	%rd318, %rd322, %rd321;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1753], [%rd299], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1753], [%rd318], 16, %rd311;
 	// end inline asm
 
 $L__BB0_71:
@@ -1952,13 +1966,13 @@ $L__BB0_71:
 	@%p69 bra 	$L__BB0_73;
 
 	or.b32  	%r1766, %r1743, 1024;
-	cvt.u64.u32 	%rd304, %r1766;
-	add.s64 	%rd305, %rd304, %rd35;
+	cvt.u64.u32 	%rd326, %r1766;
+	add.s64 	%rd327, %rd326, %rd35;
 	add.s32 	%r1762, %r107, %r1766;
-	cvta.to.global.u64 	%rd306, %rd293;
-	add.s64 	%rd303, %rd306, %rd305;
+	cvta.to.global.u64 	%rd328, %rd309;
+	add.s64 	%rd324, %rd328, %rd327;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1762], [%rd303], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1762], [%rd324], 16, %rd311;
 	// end inline asm
 
 $L__BB0_73:
@@ -1967,25 +1981,25 @@ $L__BB0_73:
 	@%p70 bra 	$L__BB0_75;
 
 	or.b32  	%r1775, %r1743, 1536;
-	cvt.u64.u32 	%rd308, %r1775;
-	add.s64 	%rd309, %rd308, %rd35;
+	cvt.u64.u32 	%rd332, %r1775;
+	add.s64 	%rd333, %rd332, %rd35;
 	add.s32 	%r1771, %r107, %r1775;
-	cvta.to.global.u64 	%rd310, %rd293;
-	add.s64 	%rd307, %rd310, %rd309;
+	cvta.to.global.u64 	%rd334, %rd309;
+	add.s64 	%rd330, %rd334, %rd333;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1771], [%rd307], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1771], [%rd330], 16, %rd311;
 	// end inline asm
 
 $L__BB0_75:
 	and.b32  	%r1779, %r106, -16;
-	add.s32 	%r1944, %r1779, %r1743;
-	setp.ge.s32 	%p71, %r1944, %r105;
+	add.s32 	%r1947, %r1779, %r1743;
+	setp.ge.s32 	%p71, %r1947, %r105;
 	@%p71 bra 	$L__BB0_83;
 
-	cvt.u32.u64 	%r1919, %rd293;
+	cvt.u32.u64 	%r1919, %rd309;
 	and.b32  	%r1918, %r1919, 31;
 	shl.b32 	%r1917, %r5, 1;
-	add.s32 	%r1916, %r1941, %r1917;
+	add.s32 	%r1916, %r1944, %r1917;
 	mov.u32 	%r1784, -193;
 	sub.s32 	%r1785, %r1784, %r1743;
 	not.b32 	%r1790, %r35;
@@ -2002,103 +2016,103 @@ $L__BB0_75:
 	@%p72 bra 	$L__BB0_80;
 
 	add.s32 	%r1805, %r1779, %r1743;
-	cvt.s64.s32 	%rd312, %r1805;
-	add.s64 	%rd313, %rd312, %rd35;
+	cvt.s64.s32 	%rd336, %r1805;
+	add.s64 	%rd337, %rd336, %rd35;
 	sub.s32 	%r1806, %r106, %r1805;
 	max.s32 	%r1800, %r1806, 0;
 	add.s32 	%r1799, %r107, %r1805;
-	cvta.to.global.u64 	%rd314, %rd293;
-	add.s64 	%rd311, %rd314, %rd313;
+	cvta.to.global.u64 	%rd338, %rd309;
+	add.s64 	%rd335, %rd338, %rd337;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1799], [%rd311], 16, %r1800;
+	cp.async.cg.shared.global [%r1799], [%rd335], 16, %r1800;
 	// end inline asm
-	add.s32 	%r1944, %r1805, 512;
+	add.s32 	%r1947, %r1805, 512;
 	setp.eq.s32 	%p73, %r109, 1;
 	@%p73 bra 	$L__BB0_80;
 
 	add.s32 	%r1814, %r1805, 512;
-	cvt.s64.s32 	%rd316, %r1814;
-	add.s64 	%rd317, %rd316, %rd35;
+	cvt.s64.s32 	%rd340, %r1814;
+	add.s64 	%rd341, %rd340, %rd35;
 	sub.s32 	%r1815, %r106, %r1814;
 	max.s32 	%r1808, %r1815, 0;
 	add.s32 	%r1807, %r107, %r1814;
-	add.s64 	%rd315, %rd314, %rd317;
+	add.s64 	%rd339, %rd338, %rd341;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1807], [%rd315], 16, %r1808;
+	cp.async.cg.shared.global [%r1807], [%rd339], 16, %r1808;
 	// end inline asm
-	add.s32 	%r1944, %r1805, 1024;
+	add.s32 	%r1947, %r1805, 1024;
 	setp.eq.s32 	%p74, %r109, 2;
 	@%p74 bra 	$L__BB0_80;
 
-	cvt.s64.s32 	%rd320, %r1944;
-	add.s64 	%rd321, %rd320, %rd35;
-	sub.s32 	%r1818, %r106, %r1944;
+	cvt.s64.s32 	%rd344, %r1947;
+	add.s64 	%rd345, %rd344, %rd35;
+	sub.s32 	%r1818, %r106, %r1947;
 	max.s32 	%r1817, %r1818, 0;
-	add.s64 	%rd319, %rd314, %rd321;
-	add.s32 	%r1816, %r107, %r1944;
+	add.s64 	%rd343, %rd338, %rd345;
+	add.s32 	%r1816, %r107, %r1947;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1816], [%rd319], 16, %r1817;
+	cp.async.cg.shared.global [%r1816], [%rd343], 16, %r1817;
 	// end inline asm
-	add.s32 	%r1944, %r1805, 1536;
+	add.s32 	%r1947, %r1805, 1536;
 
 $L__BB0_80:
 	setp.lt.u32 	%p75, %r108, 1536;
 	@%p75 bra 	$L__BB0_83;
 
-	cvta.to.global.u64 	%rd36, %rd293;
+	cvta.to.global.u64 	%rd36, %rd309;
 
 $L__BB0_82:
-	cvt.s64.s32 	%rd327, %r1944;
-	add.s64 	%rd328, %rd327, %rd35;
-	sub.s32 	%r1832, %r106, %r1944;
+	cvt.s64.s32 	%rd351, %r1947;
+	add.s64 	%rd352, %rd351, %rd35;
+	sub.s32 	%r1832, %r106, %r1947;
 	max.s32 	%r1825, %r1832, 0;
-	add.s64 	%rd323, %rd36, %rd328;
-	add.s32 	%r1824, %r107, %r1944;
+	add.s64 	%rd347, %rd36, %rd352;
+	add.s32 	%r1824, %r107, %r1947;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1824], [%rd323], 16, %r1825;
+	cp.async.cg.shared.global [%r1824], [%rd347], 16, %r1825;
 	// end inline asm
-	add.s32 	%r1833, %r1944, 512;
-	cvt.s64.s32 	%rd329, %r1833;
-	add.s64 	%rd330, %rd329, %rd35;
+	add.s32 	%r1833, %r1947, 512;
+	cvt.s64.s32 	%rd353, %r1833;
+	add.s64 	%rd354, %rd353, %rd35;
 	sub.s32 	%r1834, %r106, %r1833;
 	max.s32 	%r1827, %r1834, 0;
 	add.s32 	%r1826, %r107, %r1833;
-	add.s64 	%rd324, %rd36, %rd330;
+	add.s64 	%rd348, %rd36, %rd354;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1826], [%rd324], 16, %r1827;
+	cp.async.cg.shared.global [%r1826], [%rd348], 16, %r1827;
 	// end inline asm
-	add.s32 	%r1835, %r1944, 1024;
-	cvt.s64.s32 	%rd331, %r1835;
-	add.s64 	%rd332, %rd331, %rd35;
+	add.s32 	%r1835, %r1947, 1024;
+	cvt.s64.s32 	%rd355, %r1835;
+	add.s64 	%rd356, %rd355, %rd35;
 	sub.s32 	%r1836, %r106, %r1835;
 	max.s32 	%r1829, %r1836, 0;
 	add.s32 	%r1828, %r107, %r1835;
-	add.s64 	%rd325, %rd36, %rd332;
+	add.s64 	%rd349, %rd36, %rd356;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1828], [%rd325], 16, %r1829;
+	cp.async.cg.shared.global [%r1828], [%rd349], 16, %r1829;
 	// end inline asm
-	add.s32 	%r1837, %r1944, 1536;
-	cvt.s64.s32 	%rd333, %r1837;
-	add.s64 	%rd334, %rd333, %rd35;
+	add.s32 	%r1837, %r1947, 1536;
+	cvt.s64.s32 	%rd357, %r1837;
+	add.s64 	%rd358, %rd357, %rd35;
 	sub.s32 	%r1838, %r106, %r1837;
 	max.s32 	%r1831, %r1838, 0;
 	add.s32 	%r1830, %r107, %r1837;
-	add.s64 	%rd326, %rd36, %rd334;
+	add.s64 	%rd350, %rd36, %rd358;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1830], [%rd326], 16, %r1831;
+	cp.async.cg.shared.global [%r1830], [%rd350], 16, %r1831;
 	// end inline asm
-	add.s32 	%r1944, %r1944, 2048;
-	setp.lt.s32 	%p76, %r1944, %r105;
+	add.s32 	%r1947, %r1947, 2048;
+	setp.lt.s32 	%p76, %r1947, %r105;
 	@%p76 bra 	$L__BB0_82;
 
 $L__BB0_83:
-	add.s32 	%r1943, %r1943, %r5;
-	setp.lt.u32 	%p77, %r1943, 16;
+	add.s32 	%r1946, %r1946, %r5;
+	setp.lt.u32 	%p77, %r1946, 16;
 	@%p77 bra 	$L__BB0_67;
 
 $L__BB0_84:
 	shl.b32 	%r1842, %r5, 1;
-	add.s32 	%r1843, %r1941, %r1842;
+	add.s32 	%r1843, %r1944, %r1842;
 	sub.s32 	%r1844, %r35, %r1843;
 	min.s32 	%r1845, %r1844, %r5;
 	shl.b32 	%r1846, %r1845, 5;
@@ -2110,28 +2124,28 @@ $L__BB0_84:
 	shl.b32 	%r1855, %r4, 3;
 	add.s32 	%r120, %r1853, %r1855;
 	shl.b32 	%r1856, %r4, 4;
-	cvt.u32.u64 	%r1857, %rd180;
+	cvt.u32.u64 	%r1857, %rd196;
 	add.s32 	%r1858, %r1856, %r1857;
 	mad.lo.s32 	%r1859, %r5, 3072, 2032;
 	and.b32  	%r1860, %r1859, -2048;
 	add.s32 	%r1861, %r1858, %r1860;
-	add.s32 	%r1862, %r1861, %r1942;
+	add.s32 	%r1862, %r1861, %r1945;
 	add.s32 	%r121, %r1862, 512;
 	or.b32  	%r122, %r37, 64;
-	mov.u32 	%r1946, 0;
+	mov.u32 	%r1949, 0;
 
 $L__BB0_86:
 	.pragma "nounroll";
-	add.s32 	%r1865, %r1946, %r1923;
+	add.s32 	%r1865, %r1949, %r1926;
 	mad.lo.s32 	%r1866, %r1865, %r164, %r120;
-	mad.lo.s32 	%r1864, %r1946, %r122, %r121;
-	mul.wide.u32 	%rd337, %r1866, 2;
-	add.s64 	%rd336, %rd33, %rd337;
+	mad.lo.s32 	%r1864, %r1949, %r122, %r121;
+	mul.wide.u32 	%rd361, %r1866, 2;
+	add.s64 	%rd360, %rd33, %rd361;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1864], [%rd336], 16;
+	cp.async.ca.shared.global [%r1864], [%rd360], 16;
 	// end inline asm
-	add.s32 	%r1946, %r1946, 1;
-	setp.lt.s32 	%p81, %r1946, %r191;
+	add.s32 	%r1949, %r1949, 1;
+	setp.lt.s32 	%p81, %r1949, %r191;
 	@%p81 bra 	$L__BB0_86;
 
 $L__BB0_87:
@@ -2143,22 +2157,22 @@ $L__BB0_87:
 	and.b32  	%r1870, %r1869, -2048;
 	or.b32  	%r1871, %r1870, 512;
 	mad.lo.s32 	%r1872, %r191, %r1868, %r1871;
-	sub.s32 	%r1942, %r1872, %r1942;
-	add.s32 	%r1941, %r1941, %r5;
-	setp.lt.s32 	%p82, %r1941, %r35;
+	sub.s32 	%r1945, %r1872, %r1945;
+	add.s32 	%r1944, %r1944, %r5;
+	setp.lt.s32 	%p82, %r1944, %r35;
 	@%p82 bra 	$L__BB0_63;
 
 $L__BB0_88:
 	and.b32  	%r127, %r4, 31;
 	shl.b32 	%r1874, %r4, 4;
-	cvt.u64.u32 	%rd338, %r1874;
-	mov.u64 	%rd339, shared;
-	add.s64 	%rd340, %rd339, %rd338;
+	cvt.u64.u32 	%rd362, %r1874;
+	mov.u64 	%rd363, shared;
+	add.s64 	%rd364, %rd363, %rd362;
 	add.f32 	%f213, %f315, %f319;
 	add.f32 	%f214, %f314, %f318;
 	add.f32 	%f215, %f313, %f317;
 	add.f32 	%f216, %f312, %f316;
-	st.shared.v4.f32 	[%rd340], {%f216, %f215, %f214, %f213};
+	st.shared.v4.f32 	[%rd364], {%f216, %f215, %f214, %f213};
 	bar.sync 	0;
 	shr.u32 	%r1875, %r4, 5;
 	setp.ne.s32 	%p83, %r1875, 0;
@@ -2172,114 +2186,114 @@ $L__BB0_88:
 	@%p84 bra 	$L__BB0_96;
 
 	add.s32 	%r1881, %r5, -1;
-	and.b32  	%r1951, %r5, 3;
+	and.b32  	%r1954, %r5, 3;
 	setp.lt.u32 	%p85, %r1881, 3;
 	mov.f32 	%f347, 0f00000000;
-	mov.u32 	%r1949, 0;
+	mov.u32 	%r1952, 0;
 	mov.f32 	%f346, %f347;
 	mov.f32 	%f345, %f347;
 	mov.f32 	%f344, %f347;
 	@%p85 bra 	$L__BB0_93;
 
-	sub.s32 	%r1948, %r5, %r1951;
+	sub.s32 	%r1951, %r5, %r1954;
 
 $L__BB0_92:
 	.pragma "nounroll";
-	shl.b32 	%r1885, %r1949, 5;
+	shl.b32 	%r1885, %r1952, 5;
 	or.b32  	%r1886, %r1885, %r127;
 	shl.b32 	%r1887, %r1886, 4;
-	cvt.u64.u32 	%rd341, %r1887;
-	add.s64 	%rd343, %rd339, %rd341;
-	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd343];
+	cvt.u64.u32 	%rd365, %r1887;
+	add.s64 	%rd367, %rd363, %rd365;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd367];
 	add.f32 	%f238, %f344, %f230;
 	add.f32 	%f239, %f345, %f231;
 	add.f32 	%f240, %f346, %f232;
 	add.f32 	%f241, %f347, %f233;
 	add.s32 	%r1888, %r1887, 512;
-	cvt.u64.u32 	%rd344, %r1888;
-	add.s64 	%rd345, %rd339, %rd344;
-	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd345];
+	cvt.u64.u32 	%rd368, %r1888;
+	add.s64 	%rd369, %rd363, %rd368;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd369];
 	add.f32 	%f250, %f238, %f242;
 	add.f32 	%f251, %f239, %f243;
 	add.f32 	%f252, %f240, %f244;
 	add.f32 	%f253, %f241, %f245;
 	add.s32 	%r1889, %r1887, 1024;
-	cvt.u64.u32 	%rd346, %r1889;
-	add.s64 	%rd347, %rd339, %rd346;
-	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd347];
+	cvt.u64.u32 	%rd370, %r1889;
+	add.s64 	%rd371, %rd363, %rd370;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd371];
 	add.f32 	%f262, %f250, %f254;
 	add.f32 	%f263, %f251, %f255;
 	add.f32 	%f264, %f252, %f256;
 	add.f32 	%f265, %f253, %f257;
 	add.s32 	%r1890, %r1887, 1536;
-	cvt.u64.u32 	%rd348, %r1890;
-	add.s64 	%rd349, %rd339, %rd348;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd349];
+	cvt.u64.u32 	%rd372, %r1890;
+	add.s64 	%rd373, %rd363, %rd372;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd373];
 	add.f32 	%f344, %f262, %f266;
 	add.f32 	%f345, %f263, %f267;
 	add.f32 	%f346, %f264, %f268;
 	add.f32 	%f347, %f265, %f269;
-	add.s32 	%r1949, %r1949, 4;
-	add.s32 	%r1948, %r1948, -4;
-	setp.ne.s32 	%p86, %r1948, 0;
+	add.s32 	%r1952, %r1952, 4;
+	add.s32 	%r1951, %r1951, -4;
+	setp.ne.s32 	%p86, %r1951, 0;
 	@%p86 bra 	$L__BB0_92;
 
 $L__BB0_93:
-	setp.eq.s32 	%p87, %r1951, 0;
+	setp.eq.s32 	%p87, %r1954, 0;
 	@%p87 bra 	$L__BB0_96;
 
 	and.b32  	%r1893, %r1874, 496;
-	shl.b32 	%r1894, %r1949, 9;
-	or.b32  	%r1950, %r1893, %r1894;
+	shl.b32 	%r1894, %r1952, 9;
+	or.b32  	%r1953, %r1893, %r1894;
 
 $L__BB0_95:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd350, %r1950;
-	add.s64 	%rd352, %rd339, %rd350;
-	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd352];
+	cvt.u64.u32 	%rd374, %r1953;
+	add.s64 	%rd376, %rd363, %rd374;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd376];
 	add.f32 	%f344, %f344, %f274;
 	add.f32 	%f345, %f345, %f275;
 	add.f32 	%f346, %f346, %f276;
 	add.f32 	%f347, %f347, %f277;
-	add.s32 	%r1950, %r1950, 512;
-	add.s32 	%r1951, %r1951, -1;
-	setp.ne.s32 	%p88, %r1951, 0;
+	add.s32 	%r1953, %r1953, 512;
+	add.s32 	%r1954, %r1954, -1;
+	setp.ne.s32 	%p88, %r1954, 0;
 	@%p88 bra 	$L__BB0_95;
 
 $L__BB0_96:
-	ld.param.u64 	%rd367, [product8_param_0+80];
+	ld.param.u64 	%rd391, [product8_param_0+80];
 	shl.b32 	%r1896, %r4, 1;
 	and.b32  	%r1897, %r1896, 6;
-	add.s32 	%r141, %r1923, %r1897;
-	setp.ge.s32 	%p89, %r141, %r1924;
+	add.s32 	%r141, %r1926, %r1897;
+	setp.ge.s32 	%p89, %r141, %r1927;
 	setp.lt.s32 	%p90, %r33, 1;
 	or.pred  	%p91, %p89, %p90;
-	cvta.to.global.u64 	%rd353, %rd367;
-	mul.wide.s32 	%rd354, %r141, 8;
-	add.s64 	%rd37, %rd353, %rd354;
+	cvta.to.global.u64 	%rd377, %rd391;
+	mul.wide.s32 	%rd378, %r141, 8;
+	add.s64 	%rd37, %rd377, %rd378;
 	@%p91 bra 	$L__BB0_104;
 
-	ld.param.u64 	%rd368, [product8_param_0+72];
+	ld.param.u64 	%rd392, [product8_param_0+72];
 	ld.param.u32 	%r1911, [product8_param_0+88];
-	setp.ne.s64 	%p92, %rd368, 0;
+	setp.ne.s64 	%p92, %rd392, 0;
 	setp.eq.s32 	%p93, %r1911, 2;
 	and.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB0_99;
 	bra.uni 	$L__BB0_98;
 
 $L__BB0_99:
-	ld.global.v2.u32 	{%r1952, %r1899}, [%rd37];
+	ld.global.v2.u32 	{%r1955, %r1899}, [%rd37];
 	mov.b32 	%f348, %r1899;
 	bra.uni 	$L__BB0_100;
 
 $L__BB0_98:
 	mov.f32 	%f348, 0f3F800000;
-	mov.u32 	%r1952, %r141;
+	mov.u32 	%r1955, %r141;
 
 $L__BB0_100:
 	setp.eq.s32 	%p107, %r167, 0;
 	mov.u32 	%r1912, %ctaid.z;
-	mad.lo.s32 	%r1902, %r165, %r1912, %r1952;
+	mad.lo.s32 	%r1902, %r165, %r1912, %r1955;
 	mad.lo.s32 	%r145, %r1902, %r166, %r32;
 	@%p107 bra 	$L__BB0_102;
 
@@ -2298,41 +2312,41 @@ $L__BB0_100:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f284;
 	// end inline asm
-	mul.wide.u32 	%rd355, %r145, 2;
-	add.s64 	%rd356, %rd1, %rd355;
-	st.global.u16 	[%rd356], %rs13;
+	mul.wide.u32 	%rd379, %r145, 2;
+	add.s64 	%rd380, %rd1, %rd379;
+	st.global.u16 	[%rd380], %rs13;
 	bra.uni 	$L__BB0_104;
 
 $L__BB0_102:
 	mul.f32 	%f291, %f344, %f348;
-	mul.wide.u32 	%rd357, %r145, 4;
-	add.s64 	%rd358, %rd1, %rd357;
-	st.global.f32 	[%rd358], %f291;
+	mul.wide.u32 	%rd381, %r145, 4;
+	add.s64 	%rd382, %rd1, %rd381;
+	st.global.f32 	[%rd382], %f291;
 	setp.lt.s32 	%p97, %r33, 9;
 	@%p97 bra 	$L__BB0_104;
 
 	add.s32 	%r1903, %r145, 8;
-	mul.wide.u32 	%rd359, %r1903, 4;
-	add.s64 	%rd360, %rd1, %rd359;
+	mul.wide.u32 	%rd383, %r1903, 4;
+	add.s64 	%rd384, %rd1, %rd383;
 	mul.f32 	%f292, %f346, %f348;
-	st.global.f32 	[%rd360], %f292;
+	st.global.f32 	[%rd384], %f292;
 
 $L__BB0_104:
-	add.s32 	%r1953, %r141, 1;
-	setp.ge.s32 	%p99, %r1953, %r1924;
+	add.s32 	%r1956, %r141, 1;
+	setp.ge.s32 	%p99, %r1956, %r1927;
 	or.pred  	%p100, %p99, %p90;
 	@%p100 bra 	$L__BB0_112;
 
-	ld.param.u64 	%rd369, [product8_param_0+72];
+	ld.param.u64 	%rd393, [product8_param_0+72];
 	ld.param.u32 	%r1913, [product8_param_0+88];
-	setp.ne.s64 	%p101, %rd369, 0;
+	setp.ne.s64 	%p101, %rd393, 0;
 	setp.eq.s32 	%p102, %r1913, 2;
 	and.pred  	%p103, %p101, %p102;
 	@%p103 bra 	$L__BB0_107;
 	bra.uni 	$L__BB0_106;
 
 $L__BB0_107:
-	ld.global.v2.u32 	{%r1953, %r1905}, [%rd37+8];
+	ld.global.v2.u32 	{%r1956, %r1905}, [%rd37+8];
 	mov.b32 	%f349, %r1905;
 	bra.uni 	$L__BB0_108;
 
@@ -2342,7 +2356,7 @@ $L__BB0_106:
 $L__BB0_108:
 	setp.eq.s32 	%p108, %r167, 0;
 	mov.u32 	%r1914, %ctaid.z;
-	mad.lo.s32 	%r1908, %r165, %r1914, %r1953;
+	mad.lo.s32 	%r1908, %r165, %r1914, %r1956;
 	mad.lo.s32 	%r150, %r1908, %r166, %r32;
 	@%p108 bra 	$L__BB0_110;
 
@@ -2361,24 +2375,24 @@ $L__BB0_108:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f295;
 	// end inline asm
-	mul.wide.u32 	%rd361, %r150, 2;
-	add.s64 	%rd362, %rd1, %rd361;
-	st.global.u16 	[%rd362], %rs14;
+	mul.wide.u32 	%rd385, %r150, 2;
+	add.s64 	%rd386, %rd1, %rd385;
+	st.global.u16 	[%rd386], %rs14;
 	bra.uni 	$L__BB0_112;
 
 $L__BB0_110:
 	mul.f32 	%f302, %f345, %f349;
-	mul.wide.u32 	%rd363, %r150, 4;
-	add.s64 	%rd364, %rd1, %rd363;
-	st.global.f32 	[%rd364], %f302;
+	mul.wide.u32 	%rd387, %r150, 4;
+	add.s64 	%rd388, %rd1, %rd387;
+	st.global.f32 	[%rd388], %f302;
 	setp.lt.s32 	%p106, %r33, 9;
 	@%p106 bra 	$L__BB0_112;
 
 	add.s32 	%r1909, %r150, 8;
-	mul.wide.u32 	%rd365, %r1909, 4;
-	add.s64 	%rd366, %rd1, %rd365;
+	mul.wide.u32 	%rd389, %r1909, 4;
+	add.s64 	%rd390, %rd1, %rd389;
 	mul.f32 	%f303, %f347, %f349;
-	st.global.f32 	[%rd366], %f303;
+	st.global.f32 	[%rd390], %f303;
 
 $L__BB0_112:
 	ret;

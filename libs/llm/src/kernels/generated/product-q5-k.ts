@@ -19,11 +19,11 @@ const sm_80: string = `.version 8.0
 	.reg .pred 	%p<106>;
 	.reg .b16 	%rs<15>;
 	.reg .f32 	%f<350>;
-	.reg .b32 	%r<2359>;
-	.reg .b64 	%rd<290>;
+	.reg .b32 	%r<2360>;
+	.reg .b64 	%rd<308>;
 
 
-	ld.param.v2.u32 	{%r2335, %r159}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r2336, %r159}, [product8_param_0+24];
 	ld.param.v2.u32 	{%r160, %r161}, [product8_param_0+32];
 	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+48];
 	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+64];
@@ -31,8 +31,8 @@ const sm_80: string = `.version 8.0
 	ld.param.u64 	%rd43, [product8_param_0+72];
 	ld.param.u64 	%rd42, [product8_param_0+56];
 	ld.param.u64 	%rd40, [product8_param_0+16];
-	ld.param.u64 	%rd286, [product8_param_0+8];
-	ld.param.u64 	%rd288, [product8_param_0];
+	ld.param.u64 	%rd304, [product8_param_0+8];
+	ld.param.u64 	%rd306, [product8_param_0];
 	cvta.to.global.u64 	%rd1, %rd42;
 	cvta.to.global.u64 	%rd5, %rd43;
 	setp.eq.s64 	%p1, %rd43, 0;
@@ -57,19 +57,19 @@ $L__BB0_2:
 	mul.wide.s32 	%rd45, %r6, 32;
 	add.s64 	%rd46, %rd5, %rd45;
 	ld.volatile.global.u64 	%rd47, [%rd46+24];
-	cvt.u32.u64 	%r2328, %rd47;
+	cvt.u32.u64 	%r2329, %rd47;
 	shr.u64 	%rd48, %rd47, 32;
 	cvt.u32.u64 	%r167, %rd48;
-	add.s32 	%r2329, %r167, %r2328;
+	add.s32 	%r2330, %r167, %r2329;
 	bra.uni 	$L__BB0_5;
 
 $L__BB0_4:
-	shl.b32 	%r2328, %r6, 3;
-	add.s32 	%r168, %r2328, 8;
-	min.s32 	%r2329, %r168, %r163;
+	shl.b32 	%r2329, %r6, 3;
+	add.s32 	%r168, %r2329, 8;
+	min.s32 	%r2330, %r168, %r163;
 
 $L__BB0_5:
-	mov.u32 	%r2334, %ctaid.x;
+	mov.u32 	%r2335, %ctaid.x;
 	@%p1 bra 	$L__BB0_7;
 
 	min.s32 	%r169, %r157, 2;
@@ -78,67 +78,67 @@ $L__BB0_5:
 	mul.wide.s32 	%rd51, %r169, 8;
 	add.s64 	%rd52, %rd50, %rd51;
 	ld.volatile.global.u64 	%rd53, [%rd52];
-	cvta.global.u64 	%rd288, %rd53;
+	cvta.global.u64 	%rd306, %rd53;
 	add.s32 	%r170, %r157, 1;
 	min.s32 	%r171, %r170, 2;
 	mul.wide.s32 	%rd54, %r171, 8;
 	add.s64 	%rd55, %rd50, %rd54;
 	ld.volatile.global.u64 	%rd56, [%rd55];
-	cvta.global.u64 	%rd286, %rd56;
+	cvta.global.u64 	%rd304, %rd56;
 
 $L__BB0_7:
 	setp.eq.s32 	%p6, %r159, 0;
-	mov.u32 	%r2333, 0;
+	mov.u32 	%r2334, 0;
 	setp.ne.s32 	%p7, %r165, 0;
 	or.pred  	%p8, %p7, %p6;
-	mov.u32 	%r2330, %r2333;
+	mov.u32 	%r2331, %r2334;
 	@%p8 bra 	$L__BB0_9;
 
-	add.s32 	%r173, %r2335, 15;
+	add.s32 	%r173, %r2336, 15;
 	shr.s32 	%r174, %r173, 4;
-	setp.lt.s32 	%p9, %r2334, %r174;
-	selp.b64 	%rd288, %rd288, %rd286, %p9;
-	selp.b32 	%r2330, 0, %r2335, %p9;
+	setp.lt.s32 	%p9, %r2335, %r174;
+	selp.b64 	%rd306, %rd306, %rd304, %p9;
+	selp.b32 	%r2331, 0, %r2336, %p9;
 	selp.b32 	%r175, 0, %r174, %p9;
-	sub.s32 	%r2334, %r2334, %r175;
-	selp.b32 	%r2335, %r2335, %r159, %p9;
+	sub.s32 	%r2335, %r2335, %r175;
+	selp.b32 	%r2336, %r2336, %r159, %p9;
 
 $L__BB0_9:
-	setp.eq.s32 	%p10, %r2330, 0;
+	setp.eq.s32 	%p10, %r2331, 0;
 	@%p10 bra 	$L__BB0_13;
 
 	setp.eq.s32 	%p12, %r160, 0;
 	or.pred  	%p13, %p7, %p12;
-	mov.u32 	%r2333, %r2330;
+	mov.u32 	%r2334, %r2331;
 	@%p13 bra 	$L__BB0_13;
 
-	add.s32 	%r177, %r2335, 15;
+	add.s32 	%r177, %r2336, 15;
 	shr.s32 	%r24, %r177, 4;
-	setp.lt.s32 	%p14, %r2334, %r24;
-	mov.u32 	%r2333, %r2330;
+	setp.lt.s32 	%p14, %r2335, %r24;
+	mov.u32 	%r2334, %r2331;
 	@%p14 bra 	$L__BB0_13;
 
-	sub.s32 	%r2334, %r2334, %r24;
-	add.s32 	%r2333, %r2335, %r2330;
-	mov.u64 	%rd288, %rd40;
-	mov.u32 	%r2335, %r160;
+	sub.s32 	%r2335, %r2335, %r24;
+	add.s32 	%r2334, %r2336, %r2331;
+	mov.u64 	%rd306, %rd40;
+	mov.u32 	%r2336, %r160;
 
 $L__BB0_13:
 	setp.eq.s32 	%p15, %r165, 0;
 	selp.b32 	%r178, 16, 8, %p15;
-	mul.lo.s32 	%r179, %r2334, %r178;
+	mul.lo.s32 	%r179, %r2335, %r178;
 	and.b32  	%r180, %r4, 28;
 	shr.u32 	%r181, %r180, 2;
 	or.b32  	%r31, %r179, %r181;
 	shr.u32 	%r182, %r161, 8;
 	mul.lo.s32 	%r183, %r182, 176;
-	add.s32 	%r184, %r2335, -1;
+	add.s32 	%r184, %r2336, -1;
 	min.s32 	%r185, %r31, %r184;
 	cvt.u64.u32 	%rd16, %r183;
 	mul.wide.u32 	%rd17, %r185, %r183;
 	@%p15 bra 	$L__BB0_15;
 
-	add.s64 	%rd289, %rd286, %rd17;
+	add.s64 	%rd307, %rd304, %rd17;
 	bra.uni 	$L__BB0_16;
 
 $L__BB0_15:
@@ -146,13 +146,13 @@ $L__BB0_15:
 	min.s32 	%r188, %r186, %r184;
 	cvt.u64.u32 	%rd57, %r188;
 	mul.lo.s64 	%rd58, %rd57, %rd16;
-	add.s64 	%rd289, %rd288, %rd58;
+	add.s64 	%rd307, %rd306, %rd58;
 
 $L__BB0_16:
-	add.s64 	%rd21, %rd288, %rd17;
-	add.s32 	%r32, %r31, %r2333;
-	sub.s32 	%r33, %r2335, %r31;
-	sub.s32 	%r189, %r2329, %r2328;
+	add.s64 	%rd21, %rd306, %rd17;
+	add.s32 	%r32, %r31, %r2334;
+	sub.s32 	%r33, %r2336, %r31;
+	sub.s32 	%r189, %r2330, %r2329;
 	setp.eq.s32 	%p16, %r189, 0;
 	@%p16 bra 	$L__BB0_106;
 
@@ -161,35 +161,38 @@ $L__BB0_16:
 	shr.u32 	%r192, %r191, 8;
 	mul.lo.s32 	%r193, %r192, %r190;
 	mov.u32 	%r194, %nctaid.z;
-	div.u32 	%r2346, %r193, %r194;
+	div.u32 	%r2347, %r193, %r194;
 	add.s32 	%r195, %r193, %r192;
 	div.u32 	%r35, %r195, %r194;
 	mad.lo.s32 	%r36, %r5, 176, 127;
 	shl.b32 	%r37, %r5, 9;
-	setp.gt.s32 	%p17, %r35, %r2346;
+	setp.gt.s32 	%p17, %r35, %r2347;
 	setp.lt.u32 	%p18, %r4, 512;
 	and.pred  	%p19, %p17, %p18;
 	@%p19 bra 	$L__BB0_18;
 	bra.uni 	$L__BB0_34;
 
 $L__BB0_18:
-	sub.s32 	%r196, %r35, %r2346;
+	sub.s32 	%r196, %r35, %r2347;
 	min.s32 	%r197, %r196, %r5;
 	mul.lo.s32 	%r38, %r197, 176;
 	shr.s32 	%r198, %r161, 31;
 	shr.u32 	%r199, %r198, 24;
 	add.s32 	%r200, %r161, %r199;
 	shr.s32 	%r201, %r200, 8;
-	sub.s32 	%r202, %r201, %r2346;
+	sub.s32 	%r202, %r201, %r2347;
 	mul.lo.s32 	%r39, %r202, 176;
-	shr.u32 	%r2336, %r4, 5;
-	mov.u64 	%rd65, shared;
+	shr.u32 	%r2337, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd61;
+	// end inline asm
+	mov.u64 	%rd67, shared;
 
 $L__BB0_19:
 	.pragma "nounroll";
-	setp.lt.u32 	%p20, %r2336, 8;
-	selp.b64 	%rd59, %rd21, %rd289, %p20;
-	shl.b32 	%r207, %r2336, 2;
+	setp.lt.u32 	%p20, %r2337, 8;
+	selp.b64 	%rd59, %rd21, %rd307, %p20;
+	shl.b32 	%r207, %r2337, 2;
 	and.b32  	%r208, %r207, 28;
 	// begin inline asm
 	mov.b64 {%r203,%r204}, %rd59;
@@ -204,7 +207,7 @@ $L__BB0_19:
 	and.b32  	%r214, %r36, 2147483520;
 	or.b32  	%r42, %r214, 32;
 	cvt.u32.u64 	%r215, %rd60;
-	mul.lo.s32 	%r43, %r2346, 176;
+	mul.lo.s32 	%r43, %r2347, 176;
 	add.s32 	%r216, %r43, %r215;
 	and.b32  	%r44, %r216, 31;
 	add.s32 	%r217, %r44, %r39;
@@ -216,17 +219,17 @@ $L__BB0_19:
 	setp.gt.s32 	%p23, %r224, %r45;
 	@%p23 bra 	$L__BB0_21;
 
-	cvt.u64.u32 	%rd62, %r223;
+	cvt.u64.u32 	%rd64, %r223;
 	sub.s32 	%r232, %r43, %r44;
-	cvt.s64.s32 	%rd63, %r232;
-	add.s64 	%rd64, %rd62, %rd63;
-	cvt.u32.u64 	%r233, %rd65;
-	mad.lo.s32 	%r234, %r2336, %r42, %r233;
+	cvt.s64.s32 	%rd65, %r232;
+	add.s64 	%rd66, %rd64, %rd65;
+	cvt.u32.u64 	%r233, %rd67;
+	mad.lo.s32 	%r234, %r2337, %r42, %r233;
 	add.s32 	%r225, %r234, %r223;
-	cvta.to.global.u64 	%rd66, %rd60;
-	add.s64 	%rd61, %rd66, %rd64;
+	cvta.to.global.u64 	%rd68, %rd60;
+	add.s64 	%rd62, %rd68, %rd66;
 	// begin inline asm
-	cp.async.cg.shared.global [%r225], [%rd61], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r225], [%rd62], 16, %rd61;
 	// end inline asm
 
 $L__BB0_21:
@@ -235,17 +238,17 @@ $L__BB0_21:
 	@%p24 bra 	$L__BB0_23;
 
 	or.b32  	%r243, %r223, 512;
-	cvt.u64.u32 	%rd68, %r243;
+	cvt.u64.u32 	%rd72, %r243;
 	sub.s32 	%r247, %r43, %r44;
-	cvt.s64.s32 	%rd69, %r247;
-	add.s64 	%rd70, %rd68, %rd69;
-	cvt.u32.u64 	%r248, %rd65;
-	mad.lo.s32 	%r249, %r2336, %r42, %r248;
+	cvt.s64.s32 	%rd73, %r247;
+	add.s64 	%rd74, %rd72, %rd73;
+	cvt.u32.u64 	%r248, %rd67;
+	mad.lo.s32 	%r249, %r2337, %r42, %r248;
 	add.s32 	%r239, %r249, %r243;
-	cvta.to.global.u64 	%rd72, %rd60;
-	add.s64 	%rd67, %rd72, %rd70;
+	cvta.to.global.u64 	%rd76, %rd60;
+	add.s64 	%rd70, %rd76, %rd74;
 	// begin inline asm
-	cp.async.cg.shared.global [%r239], [%rd67], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r239], [%rd70], 16, %rd61;
 	// end inline asm
 
 $L__BB0_23:
@@ -254,17 +257,17 @@ $L__BB0_23:
 	@%p25 bra 	$L__BB0_25;
 
 	or.b32  	%r258, %r223, 1024;
-	cvt.u64.u32 	%rd74, %r258;
+	cvt.u64.u32 	%rd80, %r258;
 	sub.s32 	%r262, %r43, %r44;
-	cvt.s64.s32 	%rd75, %r262;
-	add.s64 	%rd76, %rd74, %rd75;
-	cvt.u32.u64 	%r263, %rd65;
-	mad.lo.s32 	%r264, %r2336, %r42, %r263;
+	cvt.s64.s32 	%rd81, %r262;
+	add.s64 	%rd82, %rd80, %rd81;
+	cvt.u32.u64 	%r263, %rd67;
+	mad.lo.s32 	%r264, %r2337, %r42, %r263;
 	add.s32 	%r254, %r264, %r258;
-	cvta.to.global.u64 	%rd78, %rd60;
-	add.s64 	%rd73, %rd78, %rd76;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd78, %rd84, %rd82;
 	// begin inline asm
-	cp.async.cg.shared.global [%r254], [%rd73], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r254], [%rd78], 16, %rd61;
 	// end inline asm
 
 $L__BB0_25:
@@ -277,7 +280,7 @@ $L__BB0_25:
 	mov.u32 	%r281, -177;
 	sub.s32 	%r282, %r281, %r223;
 	not.b32 	%r283, %r35;
-	add.s32 	%r284, %r2346, %r283;
+	add.s32 	%r284, %r2347, %r283;
 	not.b32 	%r287, %r5;
 	max.s32 	%r288, %r284, %r287;
 	mad.lo.s32 	%r289, %r288, -176, %r282;
@@ -288,115 +291,115 @@ $L__BB0_25:
 	and.b32  	%r47, %r293, 3;
 	setp.eq.s32 	%p27, %r47, 0;
 	cvt.u32.u64 	%r294, %rd23;
-	add.s32 	%r2337, %r268, %r294;
+	add.s32 	%r2338, %r268, %r294;
 	@%p27 bra 	$L__BB0_30;
 
 	add.s32 	%r299, %r268, %r294;
-	cvt.s64.s32 	%rd80, %r299;
+	cvt.s64.s32 	%rd86, %r299;
 	sub.s32 	%r303, %r43, %r44;
-	cvt.s64.s32 	%rd81, %r303;
-	add.s64 	%rd82, %rd80, %rd81;
+	cvt.s64.s32 	%rd87, %r303;
+	add.s64 	%rd88, %rd86, %rd87;
 	sub.s32 	%r304, %r45, %r299;
 	max.s32 	%r296, %r304, 0;
-	cvt.u32.u64 	%r305, %rd65;
-	mad.lo.s32 	%r306, %r2336, %r42, %r305;
+	cvt.u32.u64 	%r305, %rd67;
+	mad.lo.s32 	%r306, %r2337, %r42, %r305;
 	add.s32 	%r295, %r306, %r299;
-	cvta.to.global.u64 	%rd84, %rd60;
-	add.s64 	%rd79, %rd84, %rd82;
+	cvta.to.global.u64 	%rd90, %rd60;
+	add.s64 	%rd85, %rd90, %rd88;
 	// begin inline asm
-	cp.async.cg.shared.global [%r295], [%rd79], 16, %r296;
+	cp.async.cg.shared.global [%r295], [%rd85], 16, %r296;
 	// end inline asm
-	add.s32 	%r2337, %r299, 512;
+	add.s32 	%r2338, %r299, 512;
 	setp.eq.s32 	%p28, %r47, 1;
 	@%p28 bra 	$L__BB0_30;
 
 	add.s32 	%r314, %r269, 512;
-	cvt.s64.s32 	%rd86, %r314;
-	add.s64 	%rd88, %rd86, %rd81;
+	cvt.s64.s32 	%rd92, %r314;
+	add.s64 	%rd94, %rd92, %rd87;
 	sub.s32 	%r320, %r45, %r314;
 	max.s32 	%r308, %r320, 0;
 	add.s32 	%r307, %r306, %r314;
-	add.s64 	%rd85, %rd84, %rd88;
+	add.s64 	%rd91, %rd90, %rd94;
 	// begin inline asm
-	cp.async.cg.shared.global [%r307], [%rd85], 16, %r308;
+	cp.async.cg.shared.global [%r307], [%rd91], 16, %r308;
 	// end inline asm
-	add.s32 	%r2337, %r269, 1024;
+	add.s32 	%r2338, %r269, 1024;
 	setp.eq.s32 	%p29, %r47, 2;
 	@%p29 bra 	$L__BB0_30;
 
-	cvt.s64.s32 	%rd92, %r2337;
-	add.s64 	%rd94, %rd92, %rd81;
-	sub.s32 	%r332, %r45, %r2337;
+	cvt.s64.s32 	%rd98, %r2338;
+	add.s64 	%rd100, %rd98, %rd87;
+	sub.s32 	%r332, %r45, %r2338;
 	max.s32 	%r326, %r332, 0;
-	add.s32 	%r325, %r306, %r2337;
-	add.s64 	%rd91, %rd84, %rd94;
+	add.s32 	%r325, %r306, %r2338;
+	add.s64 	%rd97, %rd90, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r325], [%rd91], 16, %r326;
+	cp.async.cg.shared.global [%r325], [%rd97], 16, %r326;
 	// end inline asm
-	add.s32 	%r2337, %r269, 1536;
+	add.s32 	%r2338, %r269, 1536;
 
 $L__BB0_30:
 	setp.lt.u32 	%p30, %r46, 1536;
 	@%p30 bra 	$L__BB0_33;
 
 	cvta.to.global.u64 	%rd24, %rd60;
-	cvt.u32.u64 	%r342, %rd65;
-	mad.lo.s32 	%r53, %r2336, %r42, %r342;
+	cvt.u32.u64 	%r342, %rd67;
+	mad.lo.s32 	%r53, %r2337, %r42, %r342;
 	sub.s32 	%r343, %r43, %r44;
 	cvt.s64.s32 	%rd25, %r343;
 	add.s32 	%r54, %r44, %r38;
 
 $L__BB0_32:
-	cvt.s64.s32 	%rd102, %r2337;
-	add.s64 	%rd103, %rd102, %rd25;
-	sub.s32 	%r352, %r45, %r2337;
+	cvt.s64.s32 	%rd108, %r2338;
+	add.s64 	%rd109, %rd108, %rd25;
+	sub.s32 	%r352, %r45, %r2338;
 	max.s32 	%r345, %r352, 0;
-	add.s64 	%rd98, %rd24, %rd103;
-	add.s32 	%r344, %r53, %r2337;
+	add.s64 	%rd104, %rd24, %rd109;
+	add.s32 	%r344, %r53, %r2338;
 	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd98], 16, %r345;
+	cp.async.cg.shared.global [%r344], [%rd104], 16, %r345;
 	// end inline asm
-	add.s32 	%r353, %r2337, 512;
-	cvt.s64.s32 	%rd104, %r353;
-	add.s64 	%rd105, %rd104, %rd25;
+	add.s32 	%r353, %r2338, 512;
+	cvt.s64.s32 	%rd110, %r353;
+	add.s64 	%rd111, %rd110, %rd25;
 	sub.s32 	%r354, %r45, %r353;
 	max.s32 	%r347, %r354, 0;
 	add.s32 	%r346, %r53, %r353;
-	add.s64 	%rd99, %rd24, %rd105;
+	add.s64 	%rd105, %rd24, %rd111;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd99], 16, %r347;
+	cp.async.cg.shared.global [%r346], [%rd105], 16, %r347;
 	// end inline asm
-	add.s32 	%r355, %r2337, 1024;
-	cvt.s64.s32 	%rd106, %r355;
-	add.s64 	%rd107, %rd106, %rd25;
+	add.s32 	%r355, %r2338, 1024;
+	cvt.s64.s32 	%rd112, %r355;
+	add.s64 	%rd113, %rd112, %rd25;
 	sub.s32 	%r356, %r45, %r355;
 	max.s32 	%r349, %r356, 0;
 	add.s32 	%r348, %r53, %r355;
-	add.s64 	%rd100, %rd24, %rd107;
+	add.s64 	%rd106, %rd24, %rd113;
 	// begin inline asm
-	cp.async.cg.shared.global [%r348], [%rd100], 16, %r349;
+	cp.async.cg.shared.global [%r348], [%rd106], 16, %r349;
 	// end inline asm
-	add.s32 	%r357, %r2337, 1536;
-	cvt.s64.s32 	%rd108, %r357;
-	add.s64 	%rd109, %rd108, %rd25;
+	add.s32 	%r357, %r2338, 1536;
+	cvt.s64.s32 	%rd114, %r357;
+	add.s64 	%rd115, %rd114, %rd25;
 	sub.s32 	%r358, %r45, %r357;
 	max.s32 	%r351, %r358, 0;
 	add.s32 	%r350, %r53, %r357;
-	add.s64 	%rd101, %rd24, %rd109;
+	add.s64 	%rd107, %rd24, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd101], 16, %r351;
+	cp.async.cg.shared.global [%r350], [%rd107], 16, %r351;
 	// end inline asm
-	add.s32 	%r2337, %r2337, 2048;
-	setp.lt.s32 	%p31, %r2337, %r54;
+	add.s32 	%r2338, %r2338, 2048;
+	setp.lt.s32 	%p31, %r2338, %r54;
 	@%p31 bra 	$L__BB0_32;
 
 $L__BB0_33:
-	add.s32 	%r2336, %r2336, %r5;
-	setp.lt.u32 	%p32, %r2336, 16;
+	add.s32 	%r2337, %r2337, %r5;
+	setp.lt.u32 	%p32, %r2337, 16;
 	@%p32 bra 	$L__BB0_19;
 
 $L__BB0_34:
-	sub.s32 	%r361, %r35, %r2346;
+	sub.s32 	%r361, %r35, %r2347;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
@@ -407,41 +410,41 @@ $L__BB0_34:
 	or.pred  	%p35, %p33, %p34;
 	@%p35 bra 	$L__BB0_37;
 
-	ld.param.u64 	%rd284, [product8_param_0+40];
-	shl.b32 	%r368, %r2346, 8;
+	ld.param.u64 	%rd302, [product8_param_0+40];
+	shl.b32 	%r368, %r2347, 8;
 	shl.b32 	%r370, %r4, 3;
 	add.s32 	%r60, %r368, %r370;
 	shl.b32 	%r371, %r4, 4;
-	cvta.to.global.u64 	%rd27, %rd284;
+	cvta.to.global.u64 	%rd27, %rd302;
 	mad.lo.s32 	%r374, %r5, 2816, 2032;
 	and.b32  	%r375, %r374, -2048;
-	mov.u64 	%rd110, shared;
-	cvt.u32.u64 	%r376, %rd110;
+	mov.u64 	%rd116, shared;
+	cvt.u32.u64 	%r376, %rd116;
 	add.s32 	%r377, %r375, %r376;
 	add.s32 	%r378, %r377, %r371;
-	add.s32 	%r2339, %r378, 512;
+	add.s32 	%r2340, %r378, 512;
 	add.s32 	%r62, %r37, 64;
-	mov.u32 	%r2340, 0;
+	mov.u32 	%r2341, 0;
 
 $L__BB0_36:
 	.pragma "nounroll";
-	add.s32 	%r380, %r2340, %r2328;
+	add.s32 	%r380, %r2341, %r2329;
 	mad.lo.s32 	%r381, %r380, %r162, %r60;
-	mul.wide.u32 	%rd112, %r381, 2;
-	add.s64 	%rd111, %rd27, %rd112;
+	mul.wide.u32 	%rd118, %r381, 2;
+	add.s64 	%rd117, %rd27, %rd118;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2339], [%rd111], 16;
+	cp.async.ca.shared.global [%r2340], [%rd117], 16;
 	// end inline asm
-	add.s32 	%r2339, %r2339, %r62;
-	add.s32 	%r2340, %r2340, 1;
-	setp.lt.s32 	%p36, %r2340, %r189;
+	add.s32 	%r2340, %r2340, %r62;
+	add.s32 	%r2341, %r2341, 1;
+	setp.lt.s32 	%p36, %r2341, %r189;
 	@%p36 bra 	$L__BB0_36;
 
 $L__BB0_37:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r67, %r2346, %r5;
+	add.s32 	%r67, %r2347, %r5;
 	setp.gt.s32 	%p38, %r35, %r67;
 	and.pred  	%p39, %p38, %p18;
 	@%p39 bra 	$L__BB0_38;
@@ -457,24 +460,27 @@ $L__BB0_38:
 	shr.s32 	%r392, %r391, 8;
 	sub.s32 	%r393, %r392, %r67;
 	mul.lo.s32 	%r69, %r393, 176;
-	shr.u32 	%r2341, %r4, 5;
-	mov.u64 	%rd119, shared;
+	shr.u32 	%r2342, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd121;
+	// end inline asm
+	mov.u64 	%rd127, shared;
 
 $L__BB0_39:
 	.pragma "nounroll";
-	setp.lt.u32 	%p40, %r2341, 8;
-	selp.b64 	%rd113, %rd21, %rd289, %p40;
-	shl.b32 	%r399, %r2341, 2;
+	setp.lt.u32 	%p40, %r2342, 8;
+	selp.b64 	%rd119, %rd21, %rd307, %p40;
+	shl.b32 	%r399, %r2342, 2;
 	and.b32  	%r400, %r399, 28;
 	// begin inline asm
-	mov.b64 {%r395,%r396}, %rd113;
+	mov.b64 {%r395,%r396}, %rd119;
 	// end inline asm
 	mov.u32 	%r401, 31;
 	mov.u32 	%r402, -1;
 	shfl.sync.idx.b32 	%r398|%p41, %r396, %r400, %r401, %r402;
 	shfl.sync.idx.b32 	%r397|%p42, %r395, %r400, %r401, %r402;
 	// begin inline asm
-	mov.b64 %rd114, {%r397,%r398};
+	mov.b64 %rd120, {%r397,%r398};
 	// end inline asm
 	and.b32  	%r406, %r36, 2147483520;
 	or.b32  	%r72, %r406, 32;
@@ -483,7 +489,7 @@ $L__BB0_39:
 	and.b32  	%r411, %r410, -2048;
 	or.b32  	%r412, %r411, 512;
 	mad.lo.s32 	%r73, %r189, %r408, %r412;
-	cvt.u32.u64 	%r413, %rd114;
+	cvt.u32.u64 	%r413, %rd120;
 	mul.lo.s32 	%r74, %r67, 176;
 	add.s32 	%r415, %r74, %r413;
 	and.b32  	%r75, %r415, 31;
@@ -496,18 +502,18 @@ $L__BB0_39:
 	setp.gt.s32 	%p43, %r423, %r76;
 	@%p43 bra 	$L__BB0_41;
 
-	cvt.u64.u32 	%rd116, %r422;
+	cvt.u64.u32 	%rd124, %r422;
 	sub.s32 	%r431, %r74, %r75;
-	cvt.s64.s32 	%rd117, %r431;
-	add.s64 	%rd118, %rd116, %rd117;
-	mad.lo.s32 	%r432, %r2341, %r72, %r73;
-	cvt.u32.u64 	%r433, %rd119;
+	cvt.s64.s32 	%rd125, %r431;
+	add.s64 	%rd126, %rd124, %rd125;
+	mad.lo.s32 	%r432, %r2342, %r72, %r73;
+	cvt.u32.u64 	%r433, %rd127;
 	add.s32 	%r434, %r432, %r433;
 	add.s32 	%r424, %r434, %r422;
-	cvta.to.global.u64 	%rd120, %rd114;
-	add.s64 	%rd115, %rd120, %rd118;
+	cvta.to.global.u64 	%rd128, %rd120;
+	add.s64 	%rd122, %rd128, %rd126;
 	// begin inline asm
-	cp.async.cg.shared.global [%r424], [%rd115], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r424], [%rd122], 16, %rd121;
 	// end inline asm
 
 $L__BB0_41:
@@ -516,18 +522,18 @@ $L__BB0_41:
 	@%p44 bra 	$L__BB0_43;
 
 	or.b32  	%r443, %r422, 512;
-	cvt.u64.u32 	%rd122, %r443;
+	cvt.u64.u32 	%rd132, %r443;
 	sub.s32 	%r447, %r74, %r75;
-	cvt.s64.s32 	%rd123, %r447;
-	add.s64 	%rd124, %rd122, %rd123;
-	mad.lo.s32 	%r448, %r2341, %r72, %r73;
-	cvt.u32.u64 	%r449, %rd119;
+	cvt.s64.s32 	%rd133, %r447;
+	add.s64 	%rd134, %rd132, %rd133;
+	mad.lo.s32 	%r448, %r2342, %r72, %r73;
+	cvt.u32.u64 	%r449, %rd127;
 	add.s32 	%r450, %r448, %r449;
 	add.s32 	%r439, %r450, %r443;
-	cvta.to.global.u64 	%rd126, %rd114;
-	add.s64 	%rd121, %rd126, %rd124;
+	cvta.to.global.u64 	%rd136, %rd120;
+	add.s64 	%rd130, %rd136, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r439], [%rd121], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r439], [%rd130], 16, %rd121;
 	// end inline asm
 
 $L__BB0_43:
@@ -536,18 +542,18 @@ $L__BB0_43:
 	@%p45 bra 	$L__BB0_45;
 
 	or.b32  	%r459, %r422, 1024;
-	cvt.u64.u32 	%rd128, %r459;
+	cvt.u64.u32 	%rd140, %r459;
 	sub.s32 	%r463, %r74, %r75;
-	cvt.s64.s32 	%rd129, %r463;
-	add.s64 	%rd130, %rd128, %rd129;
-	mad.lo.s32 	%r464, %r2341, %r72, %r73;
-	cvt.u32.u64 	%r465, %rd119;
+	cvt.s64.s32 	%rd141, %r463;
+	add.s64 	%rd142, %rd140, %rd141;
+	mad.lo.s32 	%r464, %r2342, %r72, %r73;
+	cvt.u32.u64 	%r465, %rd127;
 	add.s32 	%r466, %r464, %r465;
 	add.s32 	%r455, %r466, %r459;
-	cvta.to.global.u64 	%rd132, %rd114;
-	add.s64 	%rd127, %rd132, %rd130;
+	cvta.to.global.u64 	%rd144, %rd120;
+	add.s64 	%rd138, %rd144, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r455], [%rd127], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r455], [%rd138], 16, %rd121;
 	// end inline asm
 
 $L__BB0_45:
@@ -571,113 +577,113 @@ $L__BB0_45:
 	and.b32  	%r78, %r497, 3;
 	setp.eq.s32 	%p47, %r78, 0;
 	cvt.u32.u64 	%r498, %rd29;
-	add.s32 	%r2342, %r470, %r498;
+	add.s32 	%r2343, %r470, %r498;
 	@%p47 bra 	$L__BB0_50;
 
 	add.s32 	%r503, %r470, %r498;
-	cvt.s64.s32 	%rd134, %r503;
+	cvt.s64.s32 	%rd146, %r503;
 	sub.s32 	%r507, %r74, %r75;
-	cvt.s64.s32 	%rd135, %r507;
-	add.s64 	%rd136, %rd134, %rd135;
+	cvt.s64.s32 	%rd147, %r507;
+	add.s64 	%rd148, %rd146, %rd147;
 	sub.s32 	%r508, %r76, %r503;
 	max.s32 	%r500, %r508, 0;
-	mad.lo.s32 	%r509, %r2341, %r72, %r73;
-	cvt.u32.u64 	%r510, %rd119;
+	mad.lo.s32 	%r509, %r2342, %r72, %r73;
+	cvt.u32.u64 	%r510, %rd127;
 	add.s32 	%r511, %r509, %r510;
 	add.s32 	%r499, %r511, %r503;
-	cvta.to.global.u64 	%rd138, %rd114;
-	add.s64 	%rd133, %rd138, %rd136;
+	cvta.to.global.u64 	%rd150, %rd120;
+	add.s64 	%rd145, %rd150, %rd148;
 	// begin inline asm
-	cp.async.cg.shared.global [%r499], [%rd133], 16, %r500;
+	cp.async.cg.shared.global [%r499], [%rd145], 16, %r500;
 	// end inline asm
-	add.s32 	%r2342, %r503, 512;
+	add.s32 	%r2343, %r503, 512;
 	setp.eq.s32 	%p48, %r78, 1;
 	@%p48 bra 	$L__BB0_50;
 
 	add.s32 	%r519, %r471, 512;
-	cvt.s64.s32 	%rd140, %r519;
-	add.s64 	%rd142, %rd140, %rd135;
+	cvt.s64.s32 	%rd152, %r519;
+	add.s64 	%rd154, %rd152, %rd147;
 	sub.s32 	%r528, %r76, %r519;
 	max.s32 	%r513, %r528, 0;
 	add.s32 	%r512, %r511, %r519;
-	add.s64 	%rd139, %rd138, %rd142;
+	add.s64 	%rd151, %rd150, %rd154;
 	// begin inline asm
-	cp.async.cg.shared.global [%r512], [%rd139], 16, %r513;
+	cp.async.cg.shared.global [%r512], [%rd151], 16, %r513;
 	// end inline asm
-	add.s32 	%r2342, %r471, 1024;
+	add.s32 	%r2343, %r471, 1024;
 	setp.eq.s32 	%p49, %r78, 2;
 	@%p49 bra 	$L__BB0_50;
 
-	cvt.s64.s32 	%rd146, %r2342;
-	add.s64 	%rd148, %rd146, %rd135;
-	sub.s32 	%r552, %r76, %r2342;
+	cvt.s64.s32 	%rd158, %r2343;
+	add.s64 	%rd160, %rd158, %rd147;
+	sub.s32 	%r552, %r76, %r2343;
 	max.s32 	%r543, %r552, 0;
-	add.s32 	%r542, %r511, %r2342;
-	add.s64 	%rd145, %rd138, %rd148;
+	add.s32 	%r542, %r511, %r2343;
+	add.s64 	%rd157, %rd150, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r542], [%rd145], 16, %r543;
+	cp.async.cg.shared.global [%r542], [%rd157], 16, %r543;
 	// end inline asm
-	add.s32 	%r2342, %r471, 1536;
+	add.s32 	%r2343, %r471, 1536;
 
 $L__BB0_50:
 	setp.lt.u32 	%p50, %r77, 1536;
-	mad.lo.s32 	%r84, %r2341, %r72, %r73;
+	mad.lo.s32 	%r84, %r2342, %r72, %r73;
 	@%p50 bra 	$L__BB0_53;
 
-	cvta.to.global.u64 	%rd30, %rd114;
+	cvta.to.global.u64 	%rd30, %rd120;
 	sub.s32 	%r571, %r74, %r75;
 	cvt.s64.s32 	%rd31, %r571;
 	add.s32 	%r85, %r75, %r68;
-	cvt.u32.u64 	%r572, %rd119;
+	cvt.u32.u64 	%r572, %rd127;
 	add.s32 	%r86, %r84, %r572;
 
 $L__BB0_52:
-	cvt.s64.s32 	%rd156, %r2342;
-	add.s64 	%rd157, %rd156, %rd31;
-	sub.s32 	%r581, %r76, %r2342;
+	cvt.s64.s32 	%rd168, %r2343;
+	add.s64 	%rd169, %rd168, %rd31;
+	sub.s32 	%r581, %r76, %r2343;
 	max.s32 	%r574, %r581, 0;
-	add.s64 	%rd152, %rd30, %rd157;
-	add.s32 	%r573, %r86, %r2342;
+	add.s64 	%rd164, %rd30, %rd169;
+	add.s32 	%r573, %r86, %r2343;
 	// begin inline asm
-	cp.async.cg.shared.global [%r573], [%rd152], 16, %r574;
+	cp.async.cg.shared.global [%r573], [%rd164], 16, %r574;
 	// end inline asm
-	add.s32 	%r582, %r2342, 512;
-	cvt.s64.s32 	%rd158, %r582;
-	add.s64 	%rd159, %rd158, %rd31;
+	add.s32 	%r582, %r2343, 512;
+	cvt.s64.s32 	%rd170, %r582;
+	add.s64 	%rd171, %rd170, %rd31;
 	sub.s32 	%r583, %r76, %r582;
 	max.s32 	%r576, %r583, 0;
 	add.s32 	%r575, %r86, %r582;
-	add.s64 	%rd153, %rd30, %rd159;
+	add.s64 	%rd165, %rd30, %rd171;
 	// begin inline asm
-	cp.async.cg.shared.global [%r575], [%rd153], 16, %r576;
+	cp.async.cg.shared.global [%r575], [%rd165], 16, %r576;
 	// end inline asm
-	add.s32 	%r584, %r2342, 1024;
-	cvt.s64.s32 	%rd160, %r584;
-	add.s64 	%rd161, %rd160, %rd31;
+	add.s32 	%r584, %r2343, 1024;
+	cvt.s64.s32 	%rd172, %r584;
+	add.s64 	%rd173, %rd172, %rd31;
 	sub.s32 	%r585, %r76, %r584;
 	max.s32 	%r578, %r585, 0;
 	add.s32 	%r577, %r86, %r584;
-	add.s64 	%rd154, %rd30, %rd161;
+	add.s64 	%rd166, %rd30, %rd173;
 	// begin inline asm
-	cp.async.cg.shared.global [%r577], [%rd154], 16, %r578;
+	cp.async.cg.shared.global [%r577], [%rd166], 16, %r578;
 	// end inline asm
-	add.s32 	%r586, %r2342, 1536;
-	cvt.s64.s32 	%rd162, %r586;
-	add.s64 	%rd163, %rd162, %rd31;
+	add.s32 	%r586, %r2343, 1536;
+	cvt.s64.s32 	%rd174, %r586;
+	add.s64 	%rd175, %rd174, %rd31;
 	sub.s32 	%r587, %r76, %r586;
 	max.s32 	%r580, %r587, 0;
 	add.s32 	%r579, %r86, %r586;
-	add.s64 	%rd155, %rd30, %rd163;
+	add.s64 	%rd167, %rd30, %rd175;
 	// begin inline asm
-	cp.async.cg.shared.global [%r579], [%rd155], 16, %r580;
+	cp.async.cg.shared.global [%r579], [%rd167], 16, %r580;
 	// end inline asm
-	add.s32 	%r2342, %r2342, 2048;
-	setp.lt.s32 	%p51, %r2342, %r85;
+	add.s32 	%r2343, %r2343, 2048;
+	setp.lt.s32 	%p51, %r2343, %r85;
 	@%p51 bra 	$L__BB0_52;
 
 $L__BB0_53:
-	add.s32 	%r2341, %r2341, %r5;
-	setp.lt.u32 	%p52, %r2341, 16;
+	add.s32 	%r2342, %r2342, %r5;
+	setp.lt.u32 	%p52, %r2342, 16;
 	@%p52 bra 	$L__BB0_39;
 
 $L__BB0_54:
@@ -688,39 +694,39 @@ $L__BB0_54:
 	or.pred  	%p55, %p54, %p34;
 	@%p55 bra 	$L__BB0_57;
 
-	ld.param.u64 	%rd283, [product8_param_0+40];
+	ld.param.u64 	%rd301, [product8_param_0+40];
 	shl.b32 	%r601, %r67, 8;
 	shl.b32 	%r603, %r4, 3;
 	add.s32 	%r91, %r601, %r603;
 	shl.b32 	%r604, %r4, 4;
-	cvta.to.global.u64 	%rd32, %rd283;
+	cvta.to.global.u64 	%rd32, %rd301;
 	or.b32  	%r92, %r37, 64;
-	mov.u64 	%rd164, shared;
-	cvt.u32.u64 	%r607, %rd164;
+	mov.u64 	%rd176, shared;
+	cvt.u32.u64 	%r607, %rd176;
 	mad.lo.s32 	%r608, %r189, %r92, %r607;
 	shl.b32 	%r610, %r36, 5;
 	and.b32  	%r611, %r610, -4096;
 	add.s32 	%r612, %r608, %r611;
 	add.s32 	%r613, %r612, %r604;
-	add.s32 	%r2344, %r613, 1024;
-	mov.u32 	%r2345, 0;
+	add.s32 	%r2345, %r613, 1024;
+	mov.u32 	%r2346, 0;
 
 $L__BB0_56:
 	.pragma "nounroll";
-	add.s32 	%r615, %r2345, %r2328;
+	add.s32 	%r615, %r2346, %r2329;
 	mad.lo.s32 	%r616, %r615, %r162, %r91;
-	mul.wide.u32 	%rd166, %r616, 2;
-	add.s64 	%rd165, %rd32, %rd166;
+	mul.wide.u32 	%rd178, %r616, 2;
+	add.s64 	%rd177, %rd32, %rd178;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2344], [%rd165], 16;
+	cp.async.ca.shared.global [%r2345], [%rd177], 16;
 	// end inline asm
-	add.s32 	%r2344, %r2344, %r92;
-	add.s32 	%r2345, %r2345, 1;
-	setp.lt.s32 	%p56, %r2345, %r189;
+	add.s32 	%r2345, %r2345, %r92;
+	add.s32 	%r2346, %r2346, 1;
+	setp.lt.s32 	%p56, %r2346, %r189;
 	@%p56 bra 	$L__BB0_56;
 
 $L__BB0_57:
-	setp.le.s32 	%p57, %r35, %r2346;
+	setp.le.s32 	%p57, %r35, %r2347;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -734,15 +740,18 @@ $L__BB0_57:
 	mov.f32 	%f319, %f312;
 	@%p57 bra 	$L__BB0_82;
 
-	ld.param.u64 	%rd282, [product8_param_0+40];
+	ld.param.u64 	%rd300, [product8_param_0+40];
 	shr.s32 	%r618, %r161, 31;
 	shr.u32 	%r619, %r618, 24;
 	add.s32 	%r620, %r161, %r619;
 	shr.s32 	%r98, %r620, 8;
-	cvta.to.global.u64 	%rd33, %rd282;
+	cvta.to.global.u64 	%rd33, %rd300;
 	cvt.u32.u64 	%r99, %rd21;
-	mov.u32 	%r2347, 0;
-	mov.u64 	%rd168, shared;
+	mov.u32 	%r2348, 0;
+	mov.u64 	%rd180, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd223;
+	// end inline asm
 
 $L__BB0_59:
 	.pragma "nounroll";
@@ -751,7 +760,7 @@ $L__BB0_59:
 	// end inline asm
 	bar.sync 	0;
 	shr.u32 	%r622, %r4, 5;
-	add.s32 	%r623, %r2346, %r622;
+	add.s32 	%r623, %r2347, %r622;
 	setp.ge.s32 	%p58, %r623, %r35;
 	@%p58 bra 	$L__BB0_61;
 
@@ -763,8 +772,8 @@ $L__BB0_59:
 	shr.u32 	%r1576, %r4, 5;
 	mul.lo.s32 	%r1577, %r1576, 176;
 	mad.lo.s32 	%r1578, %r1572, %r1575, %r1577;
-	add.s32 	%r1579, %r1578, %r2347;
-	mul.lo.s32 	%r1580, %r2346, 176;
+	add.s32 	%r1579, %r1578, %r2348;
+	mul.lo.s32 	%r1580, %r2347, 176;
 	add.s32 	%r1581, %r1580, %r99;
 	and.b32  	%r1582, %r1581, 31;
 	add.s32 	%r1583, %r1582, %r1579;
@@ -773,9 +782,9 @@ $L__BB0_59:
 	and.b32  	%r1585, %r1584, 24;
 	add.s32 	%r1586, %r1583, %r1585;
 	add.s32 	%r1587, %r1586, 48;
-	cvt.u64.u32 	%rd167, %r1587;
-	add.s64 	%rd169, %rd168, %rd167;
-	ld.shared.v2.u32 	{%r1588, %r1589}, [%rd169];
+	cvt.u64.u32 	%rd179, %r1587;
+	add.s64 	%rd181, %rd180, %rd179;
+	ld.shared.v2.u32 	{%r1588, %r1589}, [%rd181];
 	mov.u32 	%r1392, 0;
 	mov.u32 	%r1282, 1;
 	// begin inline asm
@@ -787,9 +796,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1591, %r628, 252645135;
 	add.s32 	%r1592, %r1586, 16;
-	cvt.u64.u32 	%rd170, %r1592;
-	add.s64 	%rd171, %rd168, %rd170;
-	ld.shared.v2.u32 	{%r1593, %r1594}, [%rd171];
+	cvt.u64.u32 	%rd182, %r1592;
+	add.s64 	%rd183, %rd180, %rd182;
+	ld.shared.v2.u32 	{%r1593, %r1594}, [%rd183];
 	mov.u32 	%r692, -4;
 	// begin inline asm
 	shf.r.wrap.b32 %r632, %r1593, %r1593, %r692;
@@ -801,9 +810,9 @@ $L__BB0_59:
 	and.b32  	%r1596, %r636, 269488144;
 	or.b32  	%r1597, %r1595, %r1590;
 	or.b32  	%r1598, %r1596, %r1591;
-	cvt.u64.u32 	%rd172, %r1583;
-	add.s64 	%rd173, %rd168, %rd172;
-	ld.shared.v4.u32 	{%r1599, %r1600, %r1601, %r1602}, [%rd173];
+	cvt.u64.u32 	%rd184, %r1583;
+	add.s64 	%rd185, %rd180, %rd184;
+	ld.shared.v4.u32 	{%r1599, %r1600, %r1601, %r1602}, [%rd185];
 	and.b32  	%r1606, %r1600, 1061109567;
 	and.b32  	%r1607, %r1601, 1061109567;
 	mov.u32 	%r1608, 20800;
@@ -855,15 +864,15 @@ $L__BB0_59:
 	and.b32  	%r1614, %r1613, -1024;
 	or.b32  	%r1615, %r1614, 256;
 	add.s32 	%r1616, %r1579, %r1615;
-	cvt.u32.u64 	%r1617, %rd289;
+	cvt.u32.u64 	%r1617, %rd307;
 	add.s32 	%r1618, %r1580, %r1617;
 	and.b32  	%r1619, %r1618, 31;
 	add.s32 	%r1620, %r1616, %r1619;
 	add.s32 	%r1621, %r1620, %r1585;
 	add.s32 	%r1622, %r1621, 48;
-	cvt.u64.u32 	%rd174, %r1622;
-	add.s64 	%rd175, %rd168, %rd174;
-	ld.shared.v2.u32 	{%r1623, %r1624}, [%rd175];
+	cvt.u64.u32 	%rd186, %r1622;
+	add.s64 	%rd187, %rd180, %rd186;
+	ld.shared.v2.u32 	{%r1623, %r1624}, [%rd187];
 	// begin inline asm
 	shf.r.wrap.b32 %r677, %r1623, %r1623, %r1392;
 	// end inline asm
@@ -873,9 +882,9 @@ $L__BB0_59:
 	// end inline asm
 	and.b32  	%r1626, %r681, 252645135;
 	add.s32 	%r1627, %r1621, 16;
-	cvt.u64.u32 	%rd176, %r1627;
-	add.s64 	%rd177, %rd168, %rd176;
-	ld.shared.v2.u32 	{%r1628, %r1629}, [%rd177];
+	cvt.u64.u32 	%rd188, %r1627;
+	add.s64 	%rd189, %rd180, %rd188;
+	ld.shared.v2.u32 	{%r1628, %r1629}, [%rd189];
 	// begin inline asm
 	shf.r.wrap.b32 %r685, %r1628, %r1628, %r692;
 	// end inline asm
@@ -886,9 +895,9 @@ $L__BB0_59:
 	and.b32  	%r1631, %r689, 269488144;
 	or.b32  	%r1632, %r1630, %r1625;
 	or.b32  	%r1633, %r1631, %r1626;
-	cvt.u64.u32 	%rd178, %r1620;
-	add.s64 	%rd179, %rd168, %rd178;
-	ld.shared.v4.u32 	{%r1634, %r1635, %r1636, %r1637}, [%rd179];
+	cvt.u64.u32 	%rd190, %r1620;
+	add.s64 	%rd191, %rd180, %rd190;
+	ld.shared.v4.u32 	{%r1634, %r1635, %r1636, %r1637}, [%rd191];
 	and.b32  	%r1641, %r1635, 1061109567;
 	and.b32  	%r1642, %r1636, 1061109567;
 	prmt.b32 	%r1643, %r1641, %r1642, %r1608;
@@ -945,17 +954,17 @@ $L__BB0_59:
 	min.s32 	%r1654, %r1575, %r1653;
 	or.b32  	%r1656, %r37, 64;
 	mad.lo.s32 	%r1657, %r1654, %r1656, %r1651;
-	add.s32 	%r1658, %r1657, %r2347;
-	cvt.u64.u32 	%rd180, %r1658;
-	add.s64 	%rd181, %rd168, %rd180;
-	ld.shared.v4.u32 	{%r1659, %r1660, %r1661, %r1662}, [%rd181];
+	add.s32 	%r1658, %r1657, %r2348;
+	cvt.u64.u32 	%rd192, %r1658;
+	add.s64 	%rd193, %rd180, %rd192;
+	ld.shared.v4.u32 	{%r1659, %r1660, %r1661, %r1662}, [%rd193];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r652,%r705,%r659,%r712}, {%r1659,%r1660}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r666,%r719,%r673,%r726}, {%r1661,%r1662}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1663, %r1664}, [%rd169];
+	ld.shared.v2.u32 	{%r1663, %r1664}, [%rd181];
 	// begin inline asm
 	shf.r.wrap.b32 %r742, %r1663, %r1663, %r1510;
 	// end inline asm
@@ -964,7 +973,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r746, %r1664, %r1664, %r1510;
 	// end inline asm
 	and.b32  	%r1666, %r746, 252645135;
-	ld.shared.v2.u32 	{%r1667, %r1668}, [%rd171];
+	ld.shared.v2.u32 	{%r1667, %r1668}, [%rd183];
 	mov.u32 	%r810, -3;
 	// begin inline asm
 	shf.r.wrap.b32 %r750, %r1667, %r1667, %r810;
@@ -976,7 +985,7 @@ $L__BB0_59:
 	and.b32  	%r1670, %r754, 269488144;
 	or.b32  	%r1671, %r1669, %r1665;
 	or.b32  	%r1672, %r1670, %r1666;
-	ld.shared.v4.u32 	{%r1673, %r1674, %r1675, %r1676}, [%rd173];
+	ld.shared.v4.u32 	{%r1673, %r1674, %r1675, %r1676}, [%rd185];
 	and.b32  	%r1680, %r1674, 1061109567;
 	and.b32  	%r1681, %r1675, 1061109567;
 	prmt.b32 	%r1682, %r1680, %r1681, %r1608;
@@ -1019,7 +1028,7 @@ $L__BB0_59:
 	// begin inline asm
 	fma.rn.f16x2 %r791, %r788, %r764, %r765;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1683, %r1684}, [%rd175];
+	ld.shared.v2.u32 	{%r1683, %r1684}, [%rd187];
 	// begin inline asm
 	shf.r.wrap.b32 %r795, %r1683, %r1683, %r1510;
 	// end inline asm
@@ -1028,7 +1037,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r799, %r1684, %r1684, %r1510;
 	// end inline asm
 	and.b32  	%r1686, %r799, 252645135;
-	ld.shared.v2.u32 	{%r1687, %r1688}, [%rd177];
+	ld.shared.v2.u32 	{%r1687, %r1688}, [%rd189];
 	// begin inline asm
 	shf.r.wrap.b32 %r803, %r1687, %r1687, %r810;
 	// end inline asm
@@ -1039,7 +1048,7 @@ $L__BB0_59:
 	and.b32  	%r1690, %r807, 269488144;
 	or.b32  	%r1691, %r1689, %r1685;
 	or.b32  	%r1692, %r1690, %r1686;
-	ld.shared.v4.u32 	{%r1693, %r1694, %r1695, %r1696}, [%rd179];
+	ld.shared.v4.u32 	{%r1693, %r1694, %r1695, %r1696}, [%rd191];
 	and.b32  	%r1700, %r1694, 1061109567;
 	and.b32  	%r1701, %r1695, 1061109567;
 	prmt.b32 	%r1702, %r1700, %r1701, %r1608;
@@ -1083,9 +1092,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r844, %r841, %r817, %r818;
 	// end inline asm
 	add.s32 	%r1703, %r1658, 64;
-	cvt.u64.u32 	%rd182, %r1703;
-	add.s64 	%rd183, %rd168, %rd182;
-	ld.shared.v4.u32 	{%r1704, %r1705, %r1706, %r1707}, [%rd183];
+	cvt.u64.u32 	%rd194, %r1703;
+	add.s64 	%rd195, %rd180, %rd194;
+	ld.shared.v4.u32 	{%r1704, %r1705, %r1706, %r1707}, [%rd195];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r770,%r823,%r777,%r830}, {%r1704,%r1705}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1093,9 +1102,9 @@ $L__BB0_59:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r784,%r837,%r791,%r844}, {%r1706,%r1707}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1708, %r1586, 80;
-	cvt.u64.u32 	%rd184, %r1708;
-	add.s64 	%rd185, %rd168, %rd184;
-	ld.shared.v2.u32 	{%r1709, %r1710}, [%rd185];
+	cvt.u64.u32 	%rd196, %r1708;
+	add.s64 	%rd197, %rd180, %rd196;
+	ld.shared.v2.u32 	{%r1709, %r1710}, [%rd197];
 	// begin inline asm
 	shf.r.wrap.b32 %r860, %r1709, %r1709, %r1392;
 	// end inline asm
@@ -1104,7 +1113,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r864, %r1710, %r1710, %r1392;
 	// end inline asm
 	and.b32  	%r1712, %r864, 252645135;
-	ld.shared.v2.u32 	{%r1713, %r1714}, [%rd171];
+	ld.shared.v2.u32 	{%r1713, %r1714}, [%rd183];
 	mov.u32 	%r928, -2;
 	// begin inline asm
 	shf.r.wrap.b32 %r868, %r1713, %r1713, %r928;
@@ -1116,7 +1125,7 @@ $L__BB0_59:
 	and.b32  	%r1716, %r872, 269488144;
 	or.b32  	%r1717, %r1715, %r1711;
 	or.b32  	%r1718, %r1716, %r1712;
-	ld.shared.v4.u32 	{%r1719, %r1720, %r1721, %r1722}, [%rd173];
+	ld.shared.v4.u32 	{%r1719, %r1720, %r1721, %r1722}, [%rd185];
 	and.b32  	%r1726, %r1720, 1061109567;
 	and.b32  	%r1727, %r1721, 1061109567;
 	mov.u32 	%r1728, 29538;
@@ -1161,9 +1170,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r909, %r906, %r882, %r883;
 	// end inline asm
 	add.s32 	%r1730, %r1621, 80;
-	cvt.u64.u32 	%rd186, %r1730;
-	add.s64 	%rd187, %rd168, %rd186;
-	ld.shared.v2.u32 	{%r1731, %r1732}, [%rd187];
+	cvt.u64.u32 	%rd198, %r1730;
+	add.s64 	%rd199, %rd180, %rd198;
+	ld.shared.v2.u32 	{%r1731, %r1732}, [%rd199];
 	// begin inline asm
 	shf.r.wrap.b32 %r913, %r1731, %r1731, %r1392;
 	// end inline asm
@@ -1172,7 +1181,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r917, %r1732, %r1732, %r1392;
 	// end inline asm
 	and.b32  	%r1734, %r917, 252645135;
-	ld.shared.v2.u32 	{%r1735, %r1736}, [%rd177];
+	ld.shared.v2.u32 	{%r1735, %r1736}, [%rd189];
 	// begin inline asm
 	shf.r.wrap.b32 %r921, %r1735, %r1735, %r928;
 	// end inline asm
@@ -1183,7 +1192,7 @@ $L__BB0_59:
 	and.b32  	%r1738, %r925, 269488144;
 	or.b32  	%r1739, %r1737, %r1733;
 	or.b32  	%r1740, %r1738, %r1734;
-	ld.shared.v4.u32 	{%r1741, %r1742, %r1743, %r1744}, [%rd179];
+	ld.shared.v4.u32 	{%r1741, %r1742, %r1743, %r1744}, [%rd191];
 	and.b32  	%r1748, %r1742, 1061109567;
 	and.b32  	%r1749, %r1743, 1061109567;
 	prmt.b32 	%r1750, %r1748, %r1749, %r1728;
@@ -1227,16 +1236,16 @@ $L__BB0_59:
 	fma.rn.f16x2 %r962, %r959, %r935, %r936;
 	// end inline asm
 	add.s32 	%r1751, %r1658, 128;
-	cvt.u64.u32 	%rd188, %r1751;
-	add.s64 	%rd189, %rd168, %rd188;
-	ld.shared.v4.u32 	{%r1752, %r1753, %r1754, %r1755}, [%rd189];
+	cvt.u64.u32 	%rd200, %r1751;
+	add.s64 	%rd201, %rd180, %rd200;
+	ld.shared.v4.u32 	{%r1752, %r1753, %r1754, %r1755}, [%rd201];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r888,%r941,%r895,%r948}, {%r1752,%r1753}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r902,%r955,%r909,%r962}, {%r1754,%r1755}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1756, %r1757}, [%rd185];
+	ld.shared.v2.u32 	{%r1756, %r1757}, [%rd197];
 	// begin inline asm
 	shf.r.wrap.b32 %r978, %r1756, %r1756, %r1510;
 	// end inline asm
@@ -1245,7 +1254,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r982, %r1757, %r1757, %r1510;
 	// end inline asm
 	and.b32  	%r1759, %r982, 252645135;
-	ld.shared.v2.u32 	{%r1760, %r1761}, [%rd171];
+	ld.shared.v2.u32 	{%r1760, %r1761}, [%rd183];
 	// begin inline asm
 	shf.r.wrap.b32 %r986, %r1760, %r1760, %r1046;
 	// end inline asm
@@ -1256,7 +1265,7 @@ $L__BB0_59:
 	and.b32  	%r1763, %r990, 269488144;
 	or.b32  	%r1764, %r1762, %r1758;
 	or.b32  	%r1765, %r1763, %r1759;
-	ld.shared.v4.u32 	{%r1766, %r1767, %r1768, %r1769}, [%rd173];
+	ld.shared.v4.u32 	{%r1766, %r1767, %r1768, %r1769}, [%rd185];
 	and.b32  	%r1773, %r1767, 1061109567;
 	and.b32  	%r1774, %r1768, 1061109567;
 	prmt.b32 	%r1775, %r1773, %r1774, %r1728;
@@ -1299,7 +1308,7 @@ $L__BB0_59:
 	// begin inline asm
 	fma.rn.f16x2 %r1027, %r1024, %r1000, %r1001;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1776, %r1777}, [%rd187];
+	ld.shared.v2.u32 	{%r1776, %r1777}, [%rd199];
 	// begin inline asm
 	shf.r.wrap.b32 %r1031, %r1776, %r1776, %r1510;
 	// end inline asm
@@ -1308,7 +1317,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1035, %r1777, %r1777, %r1510;
 	// end inline asm
 	and.b32  	%r1779, %r1035, 252645135;
-	ld.shared.v2.u32 	{%r1780, %r1781}, [%rd177];
+	ld.shared.v2.u32 	{%r1780, %r1781}, [%rd189];
 	// begin inline asm
 	shf.r.wrap.b32 %r1039, %r1780, %r1780, %r1046;
 	// end inline asm
@@ -1319,7 +1328,7 @@ $L__BB0_59:
 	and.b32  	%r1783, %r1043, 269488144;
 	or.b32  	%r1784, %r1782, %r1778;
 	or.b32  	%r1785, %r1783, %r1779;
-	ld.shared.v4.u32 	{%r1786, %r1787, %r1788, %r1789}, [%rd179];
+	ld.shared.v4.u32 	{%r1786, %r1787, %r1788, %r1789}, [%rd191];
 	and.b32  	%r1793, %r1787, 1061109567;
 	and.b32  	%r1794, %r1788, 1061109567;
 	prmt.b32 	%r1795, %r1793, %r1794, %r1728;
@@ -1363,9 +1372,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1080, %r1077, %r1053, %r1054;
 	// end inline asm
 	add.s32 	%r1796, %r1658, 192;
-	cvt.u64.u32 	%rd190, %r1796;
-	add.s64 	%rd191, %rd168, %rd190;
-	ld.shared.v4.u32 	{%r1797, %r1798, %r1799, %r1800}, [%rd191];
+	cvt.u64.u32 	%rd202, %r1796;
+	add.s64 	%rd203, %rd180, %rd202;
+	ld.shared.v4.u32 	{%r1797, %r1798, %r1799, %r1800}, [%rd203];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1006,%r1059,%r1013,%r1066}, {%r1797,%r1798}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1373,9 +1382,9 @@ $L__BB0_59:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1020,%r1073,%r1027,%r1080}, {%r1799,%r1800}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1801, %r1586, 112;
-	cvt.u64.u32 	%rd192, %r1801;
-	add.s64 	%rd193, %rd168, %rd192;
-	ld.shared.v2.u32 	{%r1802, %r1803}, [%rd193];
+	cvt.u64.u32 	%rd204, %r1801;
+	add.s64 	%rd205, %rd180, %rd204;
+	ld.shared.v2.u32 	{%r1802, %r1803}, [%rd205];
 	// begin inline asm
 	shf.r.wrap.b32 %r1096, %r1802, %r1802, %r1392;
 	// end inline asm
@@ -1384,7 +1393,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1100, %r1803, %r1803, %r1392;
 	// end inline asm
 	and.b32  	%r1805, %r1100, 252645135;
-	ld.shared.v2.u32 	{%r1806, %r1807}, [%rd171];
+	ld.shared.v2.u32 	{%r1806, %r1807}, [%rd183];
 	// begin inline asm
 	shf.r.wrap.b32 %r1104, %r1806, %r1806, %r1392;
 	// end inline asm
@@ -1395,7 +1404,7 @@ $L__BB0_59:
 	and.b32  	%r1809, %r1108, 269488144;
 	or.b32  	%r1810, %r1808, %r1804;
 	or.b32  	%r1811, %r1809, %r1805;
-	ld.shared.v4.u32 	{%r1812, %r1813, %r1814, %r1815}, [%rd173];
+	ld.shared.v4.u32 	{%r1812, %r1813, %r1814, %r1815}, [%rd185];
 	and.b32  	%r1820, %r1815, 252645135;
 	shr.u32 	%r1821, %r1813, 2;
 	and.b32  	%r1822, %r1821, 808464432;
@@ -1446,9 +1455,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1145, %r1142, %r1118, %r1119;
 	// end inline asm
 	add.s32 	%r1830, %r1621, 112;
-	cvt.u64.u32 	%rd194, %r1830;
-	add.s64 	%rd195, %rd168, %rd194;
-	ld.shared.v2.u32 	{%r1831, %r1832}, [%rd195];
+	cvt.u64.u32 	%rd206, %r1830;
+	add.s64 	%rd207, %rd180, %rd206;
+	ld.shared.v2.u32 	{%r1831, %r1832}, [%rd207];
 	// begin inline asm
 	shf.r.wrap.b32 %r1149, %r1831, %r1831, %r1392;
 	// end inline asm
@@ -1457,7 +1466,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1153, %r1832, %r1832, %r1392;
 	// end inline asm
 	and.b32  	%r1834, %r1153, 252645135;
-	ld.shared.v2.u32 	{%r1835, %r1836}, [%rd177];
+	ld.shared.v2.u32 	{%r1835, %r1836}, [%rd189];
 	// begin inline asm
 	shf.r.wrap.b32 %r1157, %r1835, %r1835, %r1392;
 	// end inline asm
@@ -1468,7 +1477,7 @@ $L__BB0_59:
 	and.b32  	%r1838, %r1161, 269488144;
 	or.b32  	%r1839, %r1837, %r1833;
 	or.b32  	%r1840, %r1838, %r1834;
-	ld.shared.v4.u32 	{%r1841, %r1842, %r1843, %r1844}, [%rd179];
+	ld.shared.v4.u32 	{%r1841, %r1842, %r1843, %r1844}, [%rd191];
 	and.b32  	%r1849, %r1844, 252645135;
 	shr.u32 	%r1850, %r1842, 2;
 	and.b32  	%r1851, %r1850, 808464432;
@@ -1519,16 +1528,16 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1198, %r1195, %r1171, %r1172;
 	// end inline asm
 	add.s32 	%r1859, %r1658, 256;
-	cvt.u64.u32 	%rd196, %r1859;
-	add.s64 	%rd197, %rd168, %rd196;
-	ld.shared.v4.u32 	{%r1860, %r1861, %r1862, %r1863}, [%rd197];
+	cvt.u64.u32 	%rd208, %r1859;
+	add.s64 	%rd209, %rd180, %rd208;
+	ld.shared.v4.u32 	{%r1860, %r1861, %r1862, %r1863}, [%rd209];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1124,%r1177,%r1131,%r1184}, {%r1860,%r1861}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1138,%r1191,%r1145,%r1198}, {%r1862,%r1863}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1864, %r1865}, [%rd193];
+	ld.shared.v2.u32 	{%r1864, %r1865}, [%rd205];
 	// begin inline asm
 	shf.r.wrap.b32 %r1214, %r1864, %r1864, %r1510;
 	// end inline asm
@@ -1537,7 +1546,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1218, %r1865, %r1865, %r1510;
 	// end inline asm
 	and.b32  	%r1867, %r1218, 252645135;
-	ld.shared.v2.u32 	{%r1868, %r1869}, [%rd171];
+	ld.shared.v2.u32 	{%r1868, %r1869}, [%rd183];
 	// begin inline asm
 	shf.r.wrap.b32 %r1222, %r1868, %r1868, %r1282;
 	// end inline asm
@@ -1548,7 +1557,7 @@ $L__BB0_59:
 	and.b32  	%r1871, %r1226, 269488144;
 	or.b32  	%r1872, %r1870, %r1866;
 	or.b32  	%r1873, %r1871, %r1867;
-	ld.shared.v4.u32 	{%r1874, %r1875, %r1876, %r1877}, [%rd173];
+	ld.shared.v4.u32 	{%r1874, %r1875, %r1876, %r1877}, [%rd185];
 	and.b32  	%r1882, %r1877, 252645135;
 	shr.u32 	%r1883, %r1875, 2;
 	and.b32  	%r1884, %r1883, 808464432;
@@ -1598,7 +1607,7 @@ $L__BB0_59:
 	// begin inline asm
 	fma.rn.f16x2 %r1263, %r1260, %r1236, %r1237;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1892, %r1893}, [%rd195];
+	ld.shared.v2.u32 	{%r1892, %r1893}, [%rd207];
 	// begin inline asm
 	shf.r.wrap.b32 %r1267, %r1892, %r1892, %r1510;
 	// end inline asm
@@ -1607,7 +1616,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1271, %r1893, %r1893, %r1510;
 	// end inline asm
 	and.b32  	%r1895, %r1271, 252645135;
-	ld.shared.v2.u32 	{%r1896, %r1897}, [%rd177];
+	ld.shared.v2.u32 	{%r1896, %r1897}, [%rd189];
 	// begin inline asm
 	shf.r.wrap.b32 %r1275, %r1896, %r1896, %r1282;
 	// end inline asm
@@ -1618,7 +1627,7 @@ $L__BB0_59:
 	and.b32  	%r1899, %r1279, 269488144;
 	or.b32  	%r1900, %r1898, %r1894;
 	or.b32  	%r1901, %r1899, %r1895;
-	ld.shared.v4.u32 	{%r1902, %r1903, %r1904, %r1905}, [%rd179];
+	ld.shared.v4.u32 	{%r1902, %r1903, %r1904, %r1905}, [%rd191];
 	and.b32  	%r1910, %r1905, 252645135;
 	shr.u32 	%r1911, %r1903, 2;
 	and.b32  	%r1912, %r1911, 808464432;
@@ -1669,9 +1678,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1316, %r1313, %r1289, %r1290;
 	// end inline asm
 	add.s32 	%r1920, %r1658, 320;
-	cvt.u64.u32 	%rd198, %r1920;
-	add.s64 	%rd199, %rd168, %rd198;
-	ld.shared.v4.u32 	{%r1921, %r1922, %r1923, %r1924}, [%rd199];
+	cvt.u64.u32 	%rd210, %r1920;
+	add.s64 	%rd211, %rd180, %rd210;
+	ld.shared.v4.u32 	{%r1921, %r1922, %r1923, %r1924}, [%rd211];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1242,%r1295,%r1249,%r1302}, {%r1921,%r1922}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1679,9 +1688,9 @@ $L__BB0_59:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1256,%r1309,%r1263,%r1316}, {%r1923,%r1924}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	add.s32 	%r1925, %r1586, 144;
-	cvt.u64.u32 	%rd200, %r1925;
-	add.s64 	%rd201, %rd168, %rd200;
-	ld.shared.v2.u32 	{%r1926, %r1927}, [%rd201];
+	cvt.u64.u32 	%rd212, %r1925;
+	add.s64 	%rd213, %rd180, %rd212;
+	ld.shared.v2.u32 	{%r1926, %r1927}, [%rd213];
 	// begin inline asm
 	shf.r.wrap.b32 %r1332, %r1926, %r1926, %r1392;
 	// end inline asm
@@ -1690,7 +1699,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1336, %r1927, %r1927, %r1392;
 	// end inline asm
 	and.b32  	%r1929, %r1336, 252645135;
-	ld.shared.v2.u32 	{%r1930, %r1931}, [%rd171];
+	ld.shared.v2.u32 	{%r1930, %r1931}, [%rd183];
 	// begin inline asm
 	shf.r.wrap.b32 %r1340, %r1930, %r1930, %r1400;
 	// end inline asm
@@ -1701,7 +1710,7 @@ $L__BB0_59:
 	and.b32  	%r1933, %r1344, 269488144;
 	or.b32  	%r1934, %r1932, %r1928;
 	or.b32  	%r1935, %r1933, %r1929;
-	ld.shared.v4.u32 	{%r1936, %r1937, %r1938, %r1939}, [%rd173];
+	ld.shared.v4.u32 	{%r1936, %r1937, %r1938, %r1939}, [%rd185];
 	and.b32  	%r1944, %r1939, 252645135;
 	shr.u32 	%r1945, %r1937, 2;
 	and.b32  	%r1946, %r1945, 808464432;
@@ -1752,9 +1761,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1381, %r1378, %r1354, %r1355;
 	// end inline asm
 	add.s32 	%r1954, %r1621, 144;
-	cvt.u64.u32 	%rd202, %r1954;
-	add.s64 	%rd203, %rd168, %rd202;
-	ld.shared.v2.u32 	{%r1955, %r1956}, [%rd203];
+	cvt.u64.u32 	%rd214, %r1954;
+	add.s64 	%rd215, %rd180, %rd214;
+	ld.shared.v2.u32 	{%r1955, %r1956}, [%rd215];
 	// begin inline asm
 	shf.r.wrap.b32 %r1385, %r1955, %r1955, %r1392;
 	// end inline asm
@@ -1763,7 +1772,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1389, %r1956, %r1956, %r1392;
 	// end inline asm
 	and.b32  	%r1958, %r1389, 252645135;
-	ld.shared.v2.u32 	{%r1959, %r1960}, [%rd177];
+	ld.shared.v2.u32 	{%r1959, %r1960}, [%rd189];
 	// begin inline asm
 	shf.r.wrap.b32 %r1393, %r1959, %r1959, %r1400;
 	// end inline asm
@@ -1774,7 +1783,7 @@ $L__BB0_59:
 	and.b32  	%r1962, %r1397, 269488144;
 	or.b32  	%r1963, %r1961, %r1957;
 	or.b32  	%r1964, %r1962, %r1958;
-	ld.shared.v4.u32 	{%r1965, %r1966, %r1967, %r1968}, [%rd179];
+	ld.shared.v4.u32 	{%r1965, %r1966, %r1967, %r1968}, [%rd191];
 	and.b32  	%r1973, %r1968, 252645135;
 	shr.u32 	%r1974, %r1966, 2;
 	and.b32  	%r1975, %r1974, 808464432;
@@ -1825,16 +1834,16 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1434, %r1431, %r1407, %r1408;
 	// end inline asm
 	add.s32 	%r1983, %r1658, 384;
-	cvt.u64.u32 	%rd204, %r1983;
-	add.s64 	%rd205, %rd168, %rd204;
-	ld.shared.v4.u32 	{%r1984, %r1985, %r1986, %r1987}, [%rd205];
+	cvt.u64.u32 	%rd216, %r1983;
+	add.s64 	%rd217, %rd180, %rd216;
+	ld.shared.v4.u32 	{%r1984, %r1985, %r1986, %r1987}, [%rd217];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1360,%r1413,%r1367,%r1420}, {%r1984,%r1985}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1374,%r1427,%r1381,%r1434}, {%r1986,%r1987}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1988, %r1989}, [%rd201];
+	ld.shared.v2.u32 	{%r1988, %r1989}, [%rd213];
 	// begin inline asm
 	shf.r.wrap.b32 %r1450, %r1988, %r1988, %r1510;
 	// end inline asm
@@ -1843,7 +1852,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1454, %r1989, %r1989, %r1510;
 	// end inline asm
 	and.b32  	%r1991, %r1454, 252645135;
-	ld.shared.v2.u32 	{%r1992, %r1993}, [%rd171];
+	ld.shared.v2.u32 	{%r1992, %r1993}, [%rd183];
 	// begin inline asm
 	shf.r.wrap.b32 %r1458, %r1992, %r1992, %r1518;
 	// end inline asm
@@ -1854,7 +1863,7 @@ $L__BB0_59:
 	and.b32  	%r1995, %r1462, 269488144;
 	or.b32  	%r1996, %r1994, %r1990;
 	or.b32  	%r1997, %r1995, %r1991;
-	ld.shared.v4.u32 	{%r1998, %r1999, %r2000, %r2001}, [%rd173];
+	ld.shared.v4.u32 	{%r1998, %r1999, %r2000, %r2001}, [%rd185];
 	and.b32  	%r2006, %r2001, 252645135;
 	shr.u32 	%r2007, %r1999, 2;
 	and.b32  	%r2008, %r2007, 808464432;
@@ -1904,7 +1913,7 @@ $L__BB0_59:
 	// begin inline asm
 	fma.rn.f16x2 %r1499, %r1496, %r1472, %r1473;
 	// end inline asm
-	ld.shared.v2.u32 	{%r2016, %r2017}, [%rd203];
+	ld.shared.v2.u32 	{%r2016, %r2017}, [%rd215];
 	// begin inline asm
 	shf.r.wrap.b32 %r1503, %r2016, %r2016, %r1510;
 	// end inline asm
@@ -1913,7 +1922,7 @@ $L__BB0_59:
 	shf.r.wrap.b32 %r1507, %r2017, %r2017, %r1510;
 	// end inline asm
 	and.b32  	%r2019, %r1507, 252645135;
-	ld.shared.v2.u32 	{%r2020, %r2021}, [%rd177];
+	ld.shared.v2.u32 	{%r2020, %r2021}, [%rd189];
 	// begin inline asm
 	shf.r.wrap.b32 %r1511, %r2020, %r2020, %r1518;
 	// end inline asm
@@ -1924,7 +1933,7 @@ $L__BB0_59:
 	and.b32  	%r2023, %r1515, 269488144;
 	or.b32  	%r2024, %r2022, %r2018;
 	or.b32  	%r2025, %r2023, %r2019;
-	ld.shared.v4.u32 	{%r2026, %r2027, %r2028, %r2029}, [%rd179];
+	ld.shared.v4.u32 	{%r2026, %r2027, %r2028, %r2029}, [%rd191];
 	and.b32  	%r2034, %r2029, 252645135;
 	shr.u32 	%r2035, %r2027, 2;
 	and.b32  	%r2036, %r2035, 808464432;
@@ -1975,9 +1984,9 @@ $L__BB0_59:
 	fma.rn.f16x2 %r1552, %r1549, %r1525, %r1526;
 	// end inline asm
 	add.s32 	%r2044, %r1658, 448;
-	cvt.u64.u32 	%rd206, %r2044;
-	add.s64 	%rd207, %rd168, %rd206;
-	ld.shared.v4.u32 	{%r2045, %r2046, %r2047, %r2048}, [%rd207];
+	cvt.u64.u32 	%rd218, %r2044;
+	add.s64 	%rd219, %rd180, %rd218;
+	ld.shared.v4.u32 	{%r2045, %r2046, %r2047, %r2048}, [%rd219];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1478,%r1531,%r1485,%r1538}, {%r2045,%r2046}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1990,37 +1999,37 @@ $L__BB0_61:
 	bar.sync 	0;
 	shr.u32 	%r2051, %r2317, 4;
 	and.b32  	%r2052, %r2051, 268435454;
-	add.s32 	%r2053, %r2346, %r2052;
+	add.s32 	%r2053, %r2347, %r2052;
 	setp.gt.s32 	%p60, %r35, %r2053;
 	and.pred  	%p61, %p60, %p18;
 	@%p61 bra 	$L__BB0_62;
 	bra.uni 	$L__BB0_78;
 
 $L__BB0_62:
-	shr.u32 	%r2348, %r4, 5;
+	shr.u32 	%r2349, %r4, 5;
 
 $L__BB0_63:
 	.pragma "nounroll";
-	setp.lt.u32 	%p62, %r2348, 8;
-	selp.b64 	%rd208, %rd21, %rd289, %p62;
-	shl.b32 	%r2059, %r2348, 2;
+	setp.lt.u32 	%p62, %r2349, 8;
+	selp.b64 	%rd220, %rd21, %rd307, %p62;
+	shl.b32 	%r2059, %r2349, 2;
 	and.b32  	%r2060, %r2059, 28;
 	// begin inline asm
-	mov.b64 {%r2055,%r2056}, %rd208;
+	mov.b64 {%r2055,%r2056}, %rd220;
 	// end inline asm
 	mov.u32 	%r2061, 31;
 	mov.u32 	%r2062, -1;
 	shfl.sync.idx.b32 	%r2058|%p63, %r2056, %r2060, %r2061, %r2062;
 	shfl.sync.idx.b32 	%r2057|%p64, %r2055, %r2060, %r2061, %r2062;
 	// begin inline asm
-	mov.b64 %rd209, {%r2057,%r2058};
+	mov.b64 %rd221, {%r2057,%r2058};
 	// end inline asm
 	and.b32  	%r2066, %r36, 2147483520;
 	or.b32  	%r2067, %r2066, 32;
-	mad.lo.s32 	%r2068, %r2348, %r2067, %r2347;
-	cvt.u32.u64 	%r2069, %rd209;
+	mad.lo.s32 	%r2068, %r2349, %r2067, %r2348;
+	cvt.u32.u64 	%r2069, %rd221;
 	shl.b32 	%r2070, %r5, 1;
-	add.s32 	%r2071, %r2346, %r2070;
+	add.s32 	%r2071, %r2347, %r2070;
 	mul.lo.s32 	%r2072, %r2071, 176;
 	add.s32 	%r2073, %r2072, %r2069;
 	and.b32  	%r2074, %r2073, 31;
@@ -2032,7 +2041,7 @@ $L__BB0_63:
 	min.s32 	%r105, %r104, %r2078;
 	sub.s32 	%r2079, %r2072, %r2074;
 	cvt.s64.s32 	%rd35, %r2079;
-	cvt.u32.u64 	%r2080, %rd168;
+	cvt.u32.u64 	%r2080, %rd180;
 	add.s32 	%r106, %r2068, %r2080;
 	shl.b32 	%r2082, %r4, 4;
 	and.b32  	%r2083, %r2082, 496;
@@ -2040,13 +2049,13 @@ $L__BB0_63:
 	setp.gt.s32 	%p65, %r2084, %r105;
 	@%p65 bra 	$L__BB0_65;
 
-	cvt.u64.u32 	%rd212, %r2083;
-	add.s64 	%rd213, %rd212, %rd35;
+	cvt.u64.u32 	%rd226, %r2083;
+	add.s64 	%rd227, %rd226, %rd35;
 	add.s32 	%r2085, %r106, %r2083;
-	cvta.to.global.u64 	%rd214, %rd209;
-	add.s64 	%rd211, %rd214, %rd213;
+	cvta.to.global.u64 	%rd228, %rd221;
+	add.s64 	%rd224, %rd228, %rd227;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2085], [%rd211], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r2085], [%rd224], 16, %rd223;
 	// end inline asm
 
 $L__BB0_65:
@@ -2055,13 +2064,13 @@ $L__BB0_65:
 	@%p66 bra 	$L__BB0_67;
 
 	or.b32  	%r2097, %r2083, 512;
-	cvt.u64.u32 	%rd216, %r2097;
-	add.s64 	%rd217, %rd216, %rd35;
+	cvt.u64.u32 	%rd232, %r2097;
+	add.s64 	%rd233, %rd232, %rd35;
 	add.s32 	%r2093, %r106, %r2097;
-	cvta.to.global.u64 	%rd218, %rd209;
-	add.s64 	%rd215, %rd218, %rd217;
+	cvta.to.global.u64 	%rd234, %rd221;
+	add.s64 	%rd230, %rd234, %rd233;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2093], [%rd215], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r2093], [%rd230], 16, %rd223;
 	// end inline asm
 
 $L__BB0_67:
@@ -2070,13 +2079,13 @@ $L__BB0_67:
 	@%p67 bra 	$L__BB0_69;
 
 	or.b32  	%r2106, %r2083, 1024;
-	cvt.u64.u32 	%rd220, %r2106;
-	add.s64 	%rd221, %rd220, %rd35;
+	cvt.u64.u32 	%rd238, %r2106;
+	add.s64 	%rd239, %rd238, %rd35;
 	add.s32 	%r2102, %r106, %r2106;
-	cvta.to.global.u64 	%rd222, %rd209;
-	add.s64 	%rd219, %rd222, %rd221;
+	cvta.to.global.u64 	%rd240, %rd221;
+	add.s64 	%rd236, %rd240, %rd239;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2102], [%rd219], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r2102], [%rd236], 16, %rd223;
 	// end inline asm
 
 $L__BB0_69:
@@ -2085,22 +2094,23 @@ $L__BB0_69:
 	setp.ge.s32 	%p68, %r2111, %r104;
 	@%p68 bra 	$L__BB0_77;
 
-	shl.b32 	%r2327, %r5, 1;
-	add.s32 	%r2326, %r2346, %r2327;
-	sub.s32 	%r2325, %r35, %r2326;
+	shl.b32 	%r2328, %r5, 1;
+	add.s32 	%r2327, %r2347, %r2328;
+	sub.s32 	%r2326, %r98, %r2327;
+	sub.s32 	%r2325, %r35, %r2327;
 	min.s32 	%r2324, %r2325, %r5;
-	cvt.u32.u64 	%r2323, %rd209;
+	cvt.u32.u64 	%r2323, %rd221;
 	mov.u32 	%r2115, -177;
 	sub.s32 	%r2116, %r2115, %r2083;
 	not.b32 	%r2121, %r35;
-	add.s32 	%r2122, %r2326, %r2121;
+	add.s32 	%r2122, %r2327, %r2121;
 	not.b32 	%r2123, %r5;
 	max.s32 	%r2124, %r2122, %r2123;
 	mad.lo.s32 	%r2125, %r2124, -176, %r2116;
-	mad.lo.s32 	%r2127, %r2326, 176, %r2323;
+	mad.lo.s32 	%r2127, %r2327, 176, %r2323;
 	and.b32  	%r2128, %r2127, 31;
 	add.s32 	%r2129, %r2125, %r2128;
-	mad.lo.s32 	%r2131, %r2077, 176, %r2128;
+	mad.lo.s32 	%r2131, %r2326, 176, %r2128;
 	mad.lo.s32 	%r2134, %r2324, 176, %r2128;
 	min.s32 	%r2135, %r2134, %r2131;
 	and.b32  	%r2136, %r2135, -16;
@@ -2109,35 +2119,35 @@ $L__BB0_69:
 	add.s32 	%r2138, %r2137, 1;
 	and.b32  	%r2139, %r2138, 3;
 	setp.eq.s32 	%p69, %r2139, 0;
-	add.s32 	%r2349, %r2136, %r2083;
+	add.s32 	%r2350, %r2136, %r2083;
 	@%p69 bra 	$L__BB0_74;
 
 	add.s32 	%r2159, %r2136, %r2083;
-	cvt.s64.s32 	%rd224, %r2159;
-	add.s64 	%rd225, %rd224, %rd35;
+	cvt.s64.s32 	%rd242, %r2159;
+	add.s64 	%rd243, %rd242, %rd35;
 	sub.s32 	%r2160, %r2135, %r2159;
 	max.s32 	%r2141, %r2160, 0;
 	add.s32 	%r2140, %r106, %r2159;
-	cvta.to.global.u64 	%rd226, %rd209;
-	add.s64 	%rd223, %rd226, %rd225;
+	cvta.to.global.u64 	%rd244, %rd221;
+	add.s64 	%rd241, %rd244, %rd243;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2140], [%rd223], 16, %r2141;
+	cp.async.cg.shared.global [%r2140], [%rd241], 16, %r2141;
 	// end inline asm
 	setp.eq.s32 	%p70, %r2139, 1;
-	add.s32 	%r2349, %r2159, 512;
+	add.s32 	%r2350, %r2159, 512;
 	@%p70 bra 	$L__BB0_74;
 
 	add.s32 	%r2193, %r2159, 512;
-	cvt.s64.s32 	%rd228, %r2193;
-	add.s64 	%rd229, %rd228, %rd35;
+	cvt.s64.s32 	%rd246, %r2193;
+	add.s64 	%rd247, %rd246, %rd35;
 	sub.s32 	%r2194, %r2135, %r2193;
 	max.s32 	%r2174, %r2194, 0;
 	add.s32 	%r2173, %r106, %r2193;
-	add.s64 	%rd227, %rd226, %rd229;
+	add.s64 	%rd245, %rd244, %rd247;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2173], [%rd227], 16, %r2174;
+	cp.async.cg.shared.global [%r2173], [%rd245], 16, %r2174;
 	// end inline asm
-	add.s32 	%r2349, %r2159, 1024;
+	add.s32 	%r2350, %r2159, 1024;
 	mov.u32 	%r2195, -177;
 	sub.s32 	%r2196, %r2195, %r2083;
 	mad.lo.s32 	%r2201, %r2124, -176, %r2196;
@@ -2150,75 +2160,75 @@ $L__BB0_69:
 	@%p71 bra 	$L__BB0_74;
 
 	add.s32 	%r2227, %r2159, 1024;
-	cvt.s64.s32 	%rd232, %r2227;
-	add.s64 	%rd233, %rd232, %rd35;
+	cvt.s64.s32 	%rd250, %r2227;
+	add.s64 	%rd251, %rd250, %rd35;
 	sub.s32 	%r2228, %r105, %r2227;
 	max.s32 	%r2208, %r2228, 0;
 	add.s32 	%r2207, %r106, %r2227;
-	add.s64 	%rd231, %rd226, %rd233;
+	add.s64 	%rd249, %rd244, %rd251;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2207], [%rd231], 16, %r2208;
+	cp.async.cg.shared.global [%r2207], [%rd249], 16, %r2208;
 	// end inline asm
-	add.s32 	%r2349, %r2111, 1536;
+	add.s32 	%r2350, %r2111, 1536;
 
 $L__BB0_74:
 	setp.lt.u32 	%p72, %r107, 1536;
 	@%p72 bra 	$L__BB0_77;
 
-	cvta.to.global.u64 	%rd36, %rd209;
+	cvta.to.global.u64 	%rd36, %rd221;
 
 $L__BB0_76:
-	cvt.s64.s32 	%rd239, %r2349;
-	add.s64 	%rd240, %rd239, %rd35;
-	sub.s32 	%r2239, %r105, %r2349;
+	cvt.s64.s32 	%rd257, %r2350;
+	add.s64 	%rd258, %rd257, %rd35;
+	sub.s32 	%r2239, %r105, %r2350;
 	max.s32 	%r2232, %r2239, 0;
-	add.s64 	%rd235, %rd36, %rd240;
-	add.s32 	%r2231, %r106, %r2349;
+	add.s64 	%rd253, %rd36, %rd258;
+	add.s32 	%r2231, %r106, %r2350;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2231], [%rd235], 16, %r2232;
+	cp.async.cg.shared.global [%r2231], [%rd253], 16, %r2232;
 	// end inline asm
-	add.s32 	%r2240, %r2349, 512;
-	cvt.s64.s32 	%rd241, %r2240;
-	add.s64 	%rd242, %rd241, %rd35;
+	add.s32 	%r2240, %r2350, 512;
+	cvt.s64.s32 	%rd259, %r2240;
+	add.s64 	%rd260, %rd259, %rd35;
 	sub.s32 	%r2241, %r105, %r2240;
 	max.s32 	%r2234, %r2241, 0;
 	add.s32 	%r2233, %r106, %r2240;
-	add.s64 	%rd236, %rd36, %rd242;
+	add.s64 	%rd254, %rd36, %rd260;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2233], [%rd236], 16, %r2234;
+	cp.async.cg.shared.global [%r2233], [%rd254], 16, %r2234;
 	// end inline asm
-	add.s32 	%r2242, %r2349, 1024;
-	cvt.s64.s32 	%rd243, %r2242;
-	add.s64 	%rd244, %rd243, %rd35;
+	add.s32 	%r2242, %r2350, 1024;
+	cvt.s64.s32 	%rd261, %r2242;
+	add.s64 	%rd262, %rd261, %rd35;
 	sub.s32 	%r2243, %r105, %r2242;
 	max.s32 	%r2236, %r2243, 0;
 	add.s32 	%r2235, %r106, %r2242;
-	add.s64 	%rd237, %rd36, %rd244;
+	add.s64 	%rd255, %rd36, %rd262;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2235], [%rd237], 16, %r2236;
+	cp.async.cg.shared.global [%r2235], [%rd255], 16, %r2236;
 	// end inline asm
-	add.s32 	%r2244, %r2349, 1536;
-	cvt.s64.s32 	%rd245, %r2244;
-	add.s64 	%rd246, %rd245, %rd35;
+	add.s32 	%r2244, %r2350, 1536;
+	cvt.s64.s32 	%rd263, %r2244;
+	add.s64 	%rd264, %rd263, %rd35;
 	sub.s32 	%r2245, %r105, %r2244;
 	max.s32 	%r2238, %r2245, 0;
 	add.s32 	%r2237, %r106, %r2244;
-	add.s64 	%rd238, %rd36, %rd246;
+	add.s64 	%rd256, %rd36, %rd264;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2237], [%rd238], 16, %r2238;
+	cp.async.cg.shared.global [%r2237], [%rd256], 16, %r2238;
 	// end inline asm
-	add.s32 	%r2349, %r2349, 2048;
-	setp.lt.s32 	%p73, %r2349, %r104;
+	add.s32 	%r2350, %r2350, 2048;
+	setp.lt.s32 	%p73, %r2350, %r104;
 	@%p73 bra 	$L__BB0_76;
 
 $L__BB0_77:
-	add.s32 	%r2348, %r2348, %r5;
-	setp.lt.u32 	%p74, %r2348, 16;
+	add.s32 	%r2349, %r2349, %r5;
+	setp.lt.u32 	%p74, %r2349, 16;
 	@%p74 bra 	$L__BB0_63;
 
 $L__BB0_78:
 	shl.b32 	%r2249, %r5, 1;
-	add.s32 	%r2250, %r2346, %r2249;
+	add.s32 	%r2250, %r2347, %r2249;
 	sub.s32 	%r2251, %r35, %r2250;
 	min.s32 	%r2252, %r2251, %r5;
 	shl.b32 	%r2253, %r2252, 5;
@@ -2230,28 +2240,28 @@ $L__BB0_78:
 	shl.b32 	%r2262, %r4, 3;
 	add.s32 	%r118, %r2260, %r2262;
 	shl.b32 	%r2263, %r4, 4;
-	cvt.u32.u64 	%r2264, %rd168;
+	cvt.u32.u64 	%r2264, %rd180;
 	add.s32 	%r2265, %r2263, %r2264;
 	mad.lo.s32 	%r2266, %r5, 2816, 2032;
 	and.b32  	%r2267, %r2266, -2048;
 	add.s32 	%r2268, %r2265, %r2267;
-	add.s32 	%r2269, %r2268, %r2347;
+	add.s32 	%r2269, %r2268, %r2348;
 	add.s32 	%r119, %r2269, 512;
 	or.b32  	%r120, %r37, 64;
-	mov.u32 	%r2351, 0;
+	mov.u32 	%r2352, 0;
 
 $L__BB0_80:
 	.pragma "nounroll";
-	add.s32 	%r2272, %r2351, %r2328;
+	add.s32 	%r2272, %r2352, %r2329;
 	mad.lo.s32 	%r2273, %r2272, %r162, %r118;
-	mad.lo.s32 	%r2271, %r2351, %r120, %r119;
-	mul.wide.u32 	%rd249, %r2273, 2;
-	add.s64 	%rd248, %rd33, %rd249;
+	mad.lo.s32 	%r2271, %r2352, %r120, %r119;
+	mul.wide.u32 	%rd267, %r2273, 2;
+	add.s64 	%rd266, %rd33, %rd267;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2271], [%rd248], 16;
+	cp.async.ca.shared.global [%r2271], [%rd266], 16;
 	// end inline asm
-	add.s32 	%r2351, %r2351, 1;
-	setp.lt.s32 	%p78, %r2351, %r189;
+	add.s32 	%r2352, %r2352, 1;
+	setp.lt.s32 	%p78, %r2352, %r189;
 	@%p78 bra 	$L__BB0_80;
 
 $L__BB0_81:
@@ -2263,22 +2273,22 @@ $L__BB0_81:
 	and.b32  	%r2277, %r2276, -2048;
 	or.b32  	%r2278, %r2277, 512;
 	mad.lo.s32 	%r2279, %r189, %r2275, %r2278;
-	sub.s32 	%r2347, %r2279, %r2347;
-	add.s32 	%r2346, %r2346, %r5;
-	setp.lt.s32 	%p79, %r2346, %r35;
+	sub.s32 	%r2348, %r2279, %r2348;
+	add.s32 	%r2347, %r2347, %r5;
+	setp.lt.s32 	%p79, %r2347, %r35;
 	@%p79 bra 	$L__BB0_59;
 
 $L__BB0_82:
 	and.b32  	%r125, %r4, 31;
 	shl.b32 	%r2281, %r4, 4;
-	cvt.u64.u32 	%rd250, %r2281;
-	mov.u64 	%rd251, shared;
-	add.s64 	%rd252, %rd251, %rd250;
+	cvt.u64.u32 	%rd268, %r2281;
+	mov.u64 	%rd269, shared;
+	add.s64 	%rd270, %rd269, %rd268;
 	add.f32 	%f213, %f315, %f319;
 	add.f32 	%f214, %f314, %f318;
 	add.f32 	%f215, %f313, %f317;
 	add.f32 	%f216, %f312, %f316;
-	st.shared.v4.f32 	[%rd252], {%f216, %f215, %f214, %f213};
+	st.shared.v4.f32 	[%rd270], {%f216, %f215, %f214, %f213};
 	bar.sync 	0;
 	shr.u32 	%r2282, %r4, 5;
 	setp.ne.s32 	%p80, %r2282, 0;
@@ -2292,114 +2302,114 @@ $L__BB0_82:
 	@%p81 bra 	$L__BB0_90;
 
 	add.s32 	%r2288, %r5, -1;
-	and.b32  	%r2356, %r5, 3;
+	and.b32  	%r2357, %r5, 3;
 	setp.lt.u32 	%p82, %r2288, 3;
 	mov.f32 	%f347, 0f00000000;
-	mov.u32 	%r2354, 0;
+	mov.u32 	%r2355, 0;
 	mov.f32 	%f346, %f347;
 	mov.f32 	%f345, %f347;
 	mov.f32 	%f344, %f347;
 	@%p82 bra 	$L__BB0_87;
 
-	sub.s32 	%r2353, %r5, %r2356;
+	sub.s32 	%r2354, %r5, %r2357;
 
 $L__BB0_86:
 	.pragma "nounroll";
-	shl.b32 	%r2292, %r2354, 5;
+	shl.b32 	%r2292, %r2355, 5;
 	or.b32  	%r2293, %r2292, %r125;
 	shl.b32 	%r2294, %r2293, 4;
-	cvt.u64.u32 	%rd253, %r2294;
-	add.s64 	%rd255, %rd251, %rd253;
-	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd255];
+	cvt.u64.u32 	%rd271, %r2294;
+	add.s64 	%rd273, %rd269, %rd271;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd273];
 	add.f32 	%f238, %f344, %f230;
 	add.f32 	%f239, %f345, %f231;
 	add.f32 	%f240, %f346, %f232;
 	add.f32 	%f241, %f347, %f233;
 	add.s32 	%r2295, %r2294, 512;
-	cvt.u64.u32 	%rd256, %r2295;
-	add.s64 	%rd257, %rd251, %rd256;
-	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd257];
+	cvt.u64.u32 	%rd274, %r2295;
+	add.s64 	%rd275, %rd269, %rd274;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd275];
 	add.f32 	%f250, %f238, %f242;
 	add.f32 	%f251, %f239, %f243;
 	add.f32 	%f252, %f240, %f244;
 	add.f32 	%f253, %f241, %f245;
 	add.s32 	%r2296, %r2294, 1024;
-	cvt.u64.u32 	%rd258, %r2296;
-	add.s64 	%rd259, %rd251, %rd258;
-	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd259];
+	cvt.u64.u32 	%rd276, %r2296;
+	add.s64 	%rd277, %rd269, %rd276;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd277];
 	add.f32 	%f262, %f250, %f254;
 	add.f32 	%f263, %f251, %f255;
 	add.f32 	%f264, %f252, %f256;
 	add.f32 	%f265, %f253, %f257;
 	add.s32 	%r2297, %r2294, 1536;
-	cvt.u64.u32 	%rd260, %r2297;
-	add.s64 	%rd261, %rd251, %rd260;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd261];
+	cvt.u64.u32 	%rd278, %r2297;
+	add.s64 	%rd279, %rd269, %rd278;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd279];
 	add.f32 	%f344, %f262, %f266;
 	add.f32 	%f345, %f263, %f267;
 	add.f32 	%f346, %f264, %f268;
 	add.f32 	%f347, %f265, %f269;
-	add.s32 	%r2354, %r2354, 4;
-	add.s32 	%r2353, %r2353, -4;
-	setp.ne.s32 	%p83, %r2353, 0;
+	add.s32 	%r2355, %r2355, 4;
+	add.s32 	%r2354, %r2354, -4;
+	setp.ne.s32 	%p83, %r2354, 0;
 	@%p83 bra 	$L__BB0_86;
 
 $L__BB0_87:
-	setp.eq.s32 	%p84, %r2356, 0;
+	setp.eq.s32 	%p84, %r2357, 0;
 	@%p84 bra 	$L__BB0_90;
 
 	and.b32  	%r2300, %r2281, 496;
-	shl.b32 	%r2301, %r2354, 9;
-	or.b32  	%r2355, %r2300, %r2301;
+	shl.b32 	%r2301, %r2355, 9;
+	or.b32  	%r2356, %r2300, %r2301;
 
 $L__BB0_89:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd262, %r2355;
-	add.s64 	%rd264, %rd251, %rd262;
-	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd264];
+	cvt.u64.u32 	%rd280, %r2356;
+	add.s64 	%rd282, %rd269, %rd280;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd282];
 	add.f32 	%f344, %f344, %f274;
 	add.f32 	%f345, %f345, %f275;
 	add.f32 	%f346, %f346, %f276;
 	add.f32 	%f347, %f347, %f277;
-	add.s32 	%r2355, %r2355, 512;
-	add.s32 	%r2356, %r2356, -1;
-	setp.ne.s32 	%p85, %r2356, 0;
+	add.s32 	%r2356, %r2356, 512;
+	add.s32 	%r2357, %r2357, -1;
+	setp.ne.s32 	%p85, %r2357, 0;
 	@%p85 bra 	$L__BB0_89;
 
 $L__BB0_90:
-	ld.param.u64 	%rd279, [product8_param_0+80];
+	ld.param.u64 	%rd297, [product8_param_0+80];
 	shl.b32 	%r2303, %r4, 1;
 	and.b32  	%r2304, %r2303, 6;
-	add.s32 	%r139, %r2328, %r2304;
-	setp.ge.s32 	%p86, %r139, %r2329;
+	add.s32 	%r139, %r2329, %r2304;
+	setp.ge.s32 	%p86, %r139, %r2330;
 	setp.lt.s32 	%p87, %r33, 1;
 	or.pred  	%p88, %p86, %p87;
-	cvta.to.global.u64 	%rd265, %rd279;
-	mul.wide.s32 	%rd266, %r139, 8;
-	add.s64 	%rd37, %rd265, %rd266;
+	cvta.to.global.u64 	%rd283, %rd297;
+	mul.wide.s32 	%rd284, %r139, 8;
+	add.s64 	%rd37, %rd283, %rd284;
 	@%p88 bra 	$L__BB0_98;
 
-	ld.param.u64 	%rd280, [product8_param_0+72];
+	ld.param.u64 	%rd298, [product8_param_0+72];
 	ld.param.u32 	%r2318, [product8_param_0+88];
-	setp.ne.s64 	%p89, %rd280, 0;
+	setp.ne.s64 	%p89, %rd298, 0;
 	setp.eq.s32 	%p90, %r2318, 2;
 	and.pred  	%p91, %p89, %p90;
 	@%p91 bra 	$L__BB0_93;
 	bra.uni 	$L__BB0_92;
 
 $L__BB0_93:
-	ld.global.v2.u32 	{%r2357, %r2306}, [%rd37];
+	ld.global.v2.u32 	{%r2358, %r2306}, [%rd37];
 	mov.b32 	%f348, %r2306;
 	bra.uni 	$L__BB0_94;
 
 $L__BB0_92:
 	mov.f32 	%f348, 0f3F800000;
-	mov.u32 	%r2357, %r139;
+	mov.u32 	%r2358, %r139;
 
 $L__BB0_94:
 	setp.eq.s32 	%p104, %r165, 0;
 	mov.u32 	%r2319, %ctaid.z;
-	mad.lo.s32 	%r2309, %r163, %r2319, %r2357;
+	mad.lo.s32 	%r2309, %r163, %r2319, %r2358;
 	mad.lo.s32 	%r143, %r2309, %r164, %r32;
 	@%p104 bra 	$L__BB0_96;
 
@@ -2418,41 +2428,41 @@ $L__BB0_94:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f284;
 	// end inline asm
-	mul.wide.u32 	%rd267, %r143, 2;
-	add.s64 	%rd268, %rd1, %rd267;
-	st.global.u16 	[%rd268], %rs13;
+	mul.wide.u32 	%rd285, %r143, 2;
+	add.s64 	%rd286, %rd1, %rd285;
+	st.global.u16 	[%rd286], %rs13;
 	bra.uni 	$L__BB0_98;
 
 $L__BB0_96:
 	mul.f32 	%f291, %f344, %f348;
-	mul.wide.u32 	%rd269, %r143, 4;
-	add.s64 	%rd270, %rd1, %rd269;
-	st.global.f32 	[%rd270], %f291;
+	mul.wide.u32 	%rd287, %r143, 4;
+	add.s64 	%rd288, %rd1, %rd287;
+	st.global.f32 	[%rd288], %f291;
 	setp.lt.s32 	%p94, %r33, 9;
 	@%p94 bra 	$L__BB0_98;
 
 	add.s32 	%r2310, %r143, 8;
-	mul.wide.u32 	%rd271, %r2310, 4;
-	add.s64 	%rd272, %rd1, %rd271;
+	mul.wide.u32 	%rd289, %r2310, 4;
+	add.s64 	%rd290, %rd1, %rd289;
 	mul.f32 	%f292, %f346, %f348;
-	st.global.f32 	[%rd272], %f292;
+	st.global.f32 	[%rd290], %f292;
 
 $L__BB0_98:
-	add.s32 	%r2358, %r139, 1;
-	setp.ge.s32 	%p96, %r2358, %r2329;
+	add.s32 	%r2359, %r139, 1;
+	setp.ge.s32 	%p96, %r2359, %r2330;
 	or.pred  	%p97, %p96, %p87;
 	@%p97 bra 	$L__BB0_106;
 
-	ld.param.u64 	%rd281, [product8_param_0+72];
+	ld.param.u64 	%rd299, [product8_param_0+72];
 	ld.param.u32 	%r2320, [product8_param_0+88];
-	setp.ne.s64 	%p98, %rd281, 0;
+	setp.ne.s64 	%p98, %rd299, 0;
 	setp.eq.s32 	%p99, %r2320, 2;
 	and.pred  	%p100, %p98, %p99;
 	@%p100 bra 	$L__BB0_101;
 	bra.uni 	$L__BB0_100;
 
 $L__BB0_101:
-	ld.global.v2.u32 	{%r2358, %r2312}, [%rd37+8];
+	ld.global.v2.u32 	{%r2359, %r2312}, [%rd37+8];
 	mov.b32 	%f349, %r2312;
 	bra.uni 	$L__BB0_102;
 
@@ -2462,7 +2472,7 @@ $L__BB0_100:
 $L__BB0_102:
 	setp.eq.s32 	%p105, %r165, 0;
 	mov.u32 	%r2321, %ctaid.z;
-	mad.lo.s32 	%r2315, %r163, %r2321, %r2358;
+	mad.lo.s32 	%r2315, %r163, %r2321, %r2359;
 	mad.lo.s32 	%r148, %r2315, %r164, %r32;
 	@%p105 bra 	$L__BB0_104;
 
@@ -2481,24 +2491,24 @@ $L__BB0_102:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f295;
 	// end inline asm
-	mul.wide.u32 	%rd273, %r148, 2;
-	add.s64 	%rd274, %rd1, %rd273;
-	st.global.u16 	[%rd274], %rs14;
+	mul.wide.u32 	%rd291, %r148, 2;
+	add.s64 	%rd292, %rd1, %rd291;
+	st.global.u16 	[%rd292], %rs14;
 	bra.uni 	$L__BB0_106;
 
 $L__BB0_104:
 	mul.f32 	%f302, %f345, %f349;
-	mul.wide.u32 	%rd275, %r148, 4;
-	add.s64 	%rd276, %rd1, %rd275;
-	st.global.f32 	[%rd276], %f302;
+	mul.wide.u32 	%rd293, %r148, 4;
+	add.s64 	%rd294, %rd1, %rd293;
+	st.global.f32 	[%rd294], %f302;
 	setp.lt.s32 	%p103, %r33, 9;
 	@%p103 bra 	$L__BB0_106;
 
 	add.s32 	%r2316, %r148, 8;
-	mul.wide.u32 	%rd277, %r2316, 4;
-	add.s64 	%rd278, %rd1, %rd277;
+	mul.wide.u32 	%rd295, %r2316, 4;
+	add.s64 	%rd296, %rd1, %rd295;
 	mul.f32 	%f303, %f347, %f349;
-	st.global.f32 	[%rd278], %f303;
+	st.global.f32 	[%rd296], %f303;
 
 $L__BB0_106:
 	ret;

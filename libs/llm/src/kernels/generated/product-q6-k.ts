@@ -19,11 +19,11 @@ const sm_80: string = `.version 8.0
 	.reg .pred 	%p<109>;
 	.reg .b16 	%rs<15>;
 	.reg .f32 	%f<350>;
-	.reg .b32 	%r<2353>;
-	.reg .b64 	%rd<321>;
+	.reg .b32 	%r<2354>;
+	.reg .b64 	%rd<345>;
 
 
-	ld.param.v2.u32 	{%r2329, %r159}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r2330, %r159}, [product8_param_0+24];
 	ld.param.v2.u32 	{%r160, %r161}, [product8_param_0+32];
 	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+48];
 	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+64];
@@ -32,8 +32,8 @@ const sm_80: string = `.version 8.0
 	ld.param.u64 	%rd42, [product8_param_0+56];
 	ld.param.u64 	%rd41, [product8_param_0+40];
 	ld.param.u64 	%rd40, [product8_param_0+16];
-	ld.param.u64 	%rd317, [product8_param_0+8];
-	ld.param.u64 	%rd319, [product8_param_0];
+	ld.param.u64 	%rd341, [product8_param_0+8];
+	ld.param.u64 	%rd343, [product8_param_0];
 	cvta.to.global.u64 	%rd1, %rd42;
 	cvta.to.global.u64 	%rd5, %rd43;
 	setp.eq.s64 	%p1, %rd43, 0;
@@ -58,19 +58,19 @@ $L__BB0_2:
 	mul.wide.s32 	%rd45, %r6, 32;
 	add.s64 	%rd46, %rd5, %rd45;
 	ld.volatile.global.u64 	%rd47, [%rd46+24];
-	cvt.u32.u64 	%r2322, %rd47;
+	cvt.u32.u64 	%r2323, %rd47;
 	shr.u64 	%rd48, %rd47, 32;
 	cvt.u32.u64 	%r167, %rd48;
-	add.s32 	%r2323, %r167, %r2322;
+	add.s32 	%r2324, %r167, %r2323;
 	bra.uni 	$L__BB0_5;
 
 $L__BB0_4:
-	shl.b32 	%r2322, %r6, 3;
-	add.s32 	%r168, %r2322, 8;
-	min.s32 	%r2323, %r168, %r163;
+	shl.b32 	%r2323, %r6, 3;
+	add.s32 	%r168, %r2323, 8;
+	min.s32 	%r2324, %r168, %r163;
 
 $L__BB0_5:
-	mov.u32 	%r2328, %ctaid.x;
+	mov.u32 	%r2329, %ctaid.x;
 	@%p1 bra 	$L__BB0_7;
 
 	min.s32 	%r169, %r157, 2;
@@ -79,67 +79,67 @@ $L__BB0_5:
 	mul.wide.s32 	%rd51, %r169, 8;
 	add.s64 	%rd52, %rd50, %rd51;
 	ld.volatile.global.u64 	%rd53, [%rd52];
-	cvta.global.u64 	%rd319, %rd53;
+	cvta.global.u64 	%rd343, %rd53;
 	add.s32 	%r170, %r157, 1;
 	min.s32 	%r171, %r170, 2;
 	mul.wide.s32 	%rd54, %r171, 8;
 	add.s64 	%rd55, %rd50, %rd54;
 	ld.volatile.global.u64 	%rd56, [%rd55];
-	cvta.global.u64 	%rd317, %rd56;
+	cvta.global.u64 	%rd341, %rd56;
 
 $L__BB0_7:
 	setp.eq.s32 	%p6, %r159, 0;
-	mov.u32 	%r2327, 0;
+	mov.u32 	%r2328, 0;
 	setp.ne.s32 	%p7, %r165, 0;
 	or.pred  	%p8, %p7, %p6;
-	mov.u32 	%r2324, %r2327;
+	mov.u32 	%r2325, %r2328;
 	@%p8 bra 	$L__BB0_9;
 
-	add.s32 	%r173, %r2329, 15;
+	add.s32 	%r173, %r2330, 15;
 	shr.s32 	%r174, %r173, 4;
-	setp.lt.s32 	%p9, %r2328, %r174;
-	selp.b64 	%rd319, %rd319, %rd317, %p9;
-	selp.b32 	%r2324, 0, %r2329, %p9;
+	setp.lt.s32 	%p9, %r2329, %r174;
+	selp.b64 	%rd343, %rd343, %rd341, %p9;
+	selp.b32 	%r2325, 0, %r2330, %p9;
 	selp.b32 	%r175, 0, %r174, %p9;
-	sub.s32 	%r2328, %r2328, %r175;
-	selp.b32 	%r2329, %r2329, %r159, %p9;
+	sub.s32 	%r2329, %r2329, %r175;
+	selp.b32 	%r2330, %r2330, %r159, %p9;
 
 $L__BB0_9:
-	setp.eq.s32 	%p10, %r2324, 0;
+	setp.eq.s32 	%p10, %r2325, 0;
 	@%p10 bra 	$L__BB0_13;
 
 	setp.eq.s32 	%p12, %r160, 0;
 	or.pred  	%p13, %p7, %p12;
-	mov.u32 	%r2327, %r2324;
+	mov.u32 	%r2328, %r2325;
 	@%p13 bra 	$L__BB0_13;
 
-	add.s32 	%r177, %r2329, 15;
+	add.s32 	%r177, %r2330, 15;
 	shr.s32 	%r24, %r177, 4;
-	setp.lt.s32 	%p14, %r2328, %r24;
-	mov.u32 	%r2327, %r2324;
+	setp.lt.s32 	%p14, %r2329, %r24;
+	mov.u32 	%r2328, %r2325;
 	@%p14 bra 	$L__BB0_13;
 
-	sub.s32 	%r2328, %r2328, %r24;
-	add.s32 	%r2327, %r2329, %r2324;
-	mov.u64 	%rd319, %rd40;
-	mov.u32 	%r2329, %r160;
+	sub.s32 	%r2329, %r2329, %r24;
+	add.s32 	%r2328, %r2330, %r2325;
+	mov.u64 	%rd343, %rd40;
+	mov.u32 	%r2330, %r160;
 
 $L__BB0_13:
 	setp.eq.s32 	%p15, %r165, 0;
 	selp.b32 	%r178, 16, 8, %p15;
-	mul.lo.s32 	%r179, %r2328, %r178;
+	mul.lo.s32 	%r179, %r2329, %r178;
 	and.b32  	%r180, %r4, 28;
 	shr.u32 	%r181, %r180, 2;
 	or.b32  	%r31, %r179, %r181;
 	shr.u32 	%r182, %r161, 8;
 	mul.lo.s32 	%r183, %r182, 210;
-	add.s32 	%r184, %r2329, -1;
+	add.s32 	%r184, %r2330, -1;
 	min.s32 	%r185, %r31, %r184;
 	cvt.u64.u32 	%rd16, %r183;
 	mul.wide.u32 	%rd17, %r185, %r183;
 	@%p15 bra 	$L__BB0_15;
 
-	add.s64 	%rd320, %rd317, %rd17;
+	add.s64 	%rd344, %rd341, %rd17;
 	bra.uni 	$L__BB0_16;
 
 $L__BB0_15:
@@ -147,13 +147,13 @@ $L__BB0_15:
 	min.s32 	%r188, %r186, %r184;
 	cvt.u64.u32 	%rd57, %r188;
 	mul.lo.s64 	%rd58, %rd57, %rd16;
-	add.s64 	%rd320, %rd319, %rd58;
+	add.s64 	%rd344, %rd343, %rd58;
 
 $L__BB0_16:
-	add.s64 	%rd21, %rd319, %rd17;
-	add.s32 	%r32, %r31, %r2327;
-	sub.s32 	%r33, %r2329, %r31;
-	sub.s32 	%r189, %r2323, %r2322;
+	add.s64 	%rd21, %rd343, %rd17;
+	add.s32 	%r32, %r31, %r2328;
+	sub.s32 	%r33, %r2330, %r31;
+	sub.s32 	%r189, %r2324, %r2323;
 	setp.eq.s32 	%p16, %r189, 0;
 	@%p16 bra 	$L__BB0_112;
 
@@ -162,35 +162,38 @@ $L__BB0_16:
 	shr.u32 	%r192, %r191, 8;
 	mul.lo.s32 	%r193, %r192, %r190;
 	mov.u32 	%r194, %nctaid.z;
-	div.u32 	%r2340, %r193, %r194;
+	div.u32 	%r2341, %r193, %r194;
 	add.s32 	%r195, %r193, %r192;
 	div.u32 	%r35, %r195, %r194;
 	mad.lo.s32 	%r36, %r5, 210, 127;
 	shl.b32 	%r37, %r5, 9;
-	setp.gt.s32 	%p17, %r35, %r2340;
+	setp.gt.s32 	%p17, %r35, %r2341;
 	setp.lt.u32 	%p18, %r4, 512;
 	and.pred  	%p19, %p17, %p18;
 	@%p19 bra 	$L__BB0_18;
 	bra.uni 	$L__BB0_36;
 
 $L__BB0_18:
-	sub.s32 	%r196, %r35, %r2340;
+	sub.s32 	%r196, %r35, %r2341;
 	min.s32 	%r197, %r196, %r5;
 	mul.lo.s32 	%r38, %r197, 210;
 	shr.s32 	%r198, %r161, 31;
 	shr.u32 	%r199, %r198, 24;
 	add.s32 	%r200, %r161, %r199;
 	shr.s32 	%r201, %r200, 8;
-	sub.s32 	%r202, %r201, %r2340;
+	sub.s32 	%r202, %r201, %r2341;
 	mul.lo.s32 	%r39, %r202, 210;
-	shr.u32 	%r2330, %r4, 5;
-	mov.u64 	%rd65, shared;
+	shr.u32 	%r2331, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd61;
+	// end inline asm
+	mov.u64 	%rd67, shared;
 
 $L__BB0_19:
 	.pragma "nounroll";
-	setp.lt.u32 	%p20, %r2330, 8;
-	selp.b64 	%rd59, %rd21, %rd320, %p20;
-	shl.b32 	%r207, %r2330, 2;
+	setp.lt.u32 	%p20, %r2331, 8;
+	selp.b64 	%rd59, %rd21, %rd344, %p20;
+	shl.b32 	%r207, %r2331, 2;
 	and.b32  	%r208, %r207, 28;
 	// begin inline asm
 	mov.b64 {%r203,%r204}, %rd59;
@@ -205,7 +208,7 @@ $L__BB0_19:
 	and.b32  	%r214, %r36, 2147483520;
 	or.b32  	%r42, %r214, 32;
 	cvt.u32.u64 	%r215, %rd60;
-	mul.lo.s32 	%r43, %r2340, 210;
+	mul.lo.s32 	%r43, %r2341, 210;
 	add.s32 	%r216, %r43, %r215;
 	and.b32  	%r44, %r216, 31;
 	add.s32 	%r217, %r44, %r39;
@@ -217,17 +220,17 @@ $L__BB0_19:
 	setp.gt.s32 	%p23, %r224, %r45;
 	@%p23 bra 	$L__BB0_21;
 
-	cvt.u64.u32 	%rd62, %r223;
+	cvt.u64.u32 	%rd64, %r223;
 	sub.s32 	%r232, %r43, %r44;
-	cvt.s64.s32 	%rd63, %r232;
-	add.s64 	%rd64, %rd62, %rd63;
-	cvt.u32.u64 	%r233, %rd65;
-	mad.lo.s32 	%r234, %r2330, %r42, %r233;
+	cvt.s64.s32 	%rd65, %r232;
+	add.s64 	%rd66, %rd64, %rd65;
+	cvt.u32.u64 	%r233, %rd67;
+	mad.lo.s32 	%r234, %r2331, %r42, %r233;
 	add.s32 	%r225, %r234, %r223;
-	cvta.to.global.u64 	%rd66, %rd60;
-	add.s64 	%rd61, %rd66, %rd64;
+	cvta.to.global.u64 	%rd68, %rd60;
+	add.s64 	%rd62, %rd68, %rd66;
 	// begin inline asm
-	cp.async.cg.shared.global [%r225], [%rd61], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r225], [%rd62], 16, %rd61;
 	// end inline asm
 
 $L__BB0_21:
@@ -236,17 +239,17 @@ $L__BB0_21:
 	@%p24 bra 	$L__BB0_23;
 
 	or.b32  	%r243, %r223, 512;
-	cvt.u64.u32 	%rd68, %r243;
+	cvt.u64.u32 	%rd72, %r243;
 	sub.s32 	%r247, %r43, %r44;
-	cvt.s64.s32 	%rd69, %r247;
-	add.s64 	%rd70, %rd68, %rd69;
-	cvt.u32.u64 	%r248, %rd65;
-	mad.lo.s32 	%r249, %r2330, %r42, %r248;
+	cvt.s64.s32 	%rd73, %r247;
+	add.s64 	%rd74, %rd72, %rd73;
+	cvt.u32.u64 	%r248, %rd67;
+	mad.lo.s32 	%r249, %r2331, %r42, %r248;
 	add.s32 	%r239, %r249, %r243;
-	cvta.to.global.u64 	%rd72, %rd60;
-	add.s64 	%rd67, %rd72, %rd70;
+	cvta.to.global.u64 	%rd76, %rd60;
+	add.s64 	%rd70, %rd76, %rd74;
 	// begin inline asm
-	cp.async.cg.shared.global [%r239], [%rd67], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r239], [%rd70], 16, %rd61;
 	// end inline asm
 
 $L__BB0_23:
@@ -255,17 +258,17 @@ $L__BB0_23:
 	@%p25 bra 	$L__BB0_25;
 
 	or.b32  	%r258, %r223, 1024;
-	cvt.u64.u32 	%rd74, %r258;
+	cvt.u64.u32 	%rd80, %r258;
 	sub.s32 	%r262, %r43, %r44;
-	cvt.s64.s32 	%rd75, %r262;
-	add.s64 	%rd76, %rd74, %rd75;
-	cvt.u32.u64 	%r263, %rd65;
-	mad.lo.s32 	%r264, %r2330, %r42, %r263;
+	cvt.s64.s32 	%rd81, %r262;
+	add.s64 	%rd82, %rd80, %rd81;
+	cvt.u32.u64 	%r263, %rd67;
+	mad.lo.s32 	%r264, %r2331, %r42, %r263;
 	add.s32 	%r254, %r264, %r258;
-	cvta.to.global.u64 	%rd78, %rd60;
-	add.s64 	%rd73, %rd78, %rd76;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd78, %rd84, %rd82;
 	// begin inline asm
-	cp.async.cg.shared.global [%r254], [%rd73], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r254], [%rd78], 16, %rd61;
 	// end inline asm
 
 $L__BB0_25:
@@ -274,17 +277,17 @@ $L__BB0_25:
 	@%p26 bra 	$L__BB0_27;
 
 	or.b32  	%r273, %r223, 1536;
-	cvt.u64.u32 	%rd80, %r273;
+	cvt.u64.u32 	%rd88, %r273;
 	sub.s32 	%r277, %r43, %r44;
-	cvt.s64.s32 	%rd81, %r277;
-	add.s64 	%rd82, %rd80, %rd81;
-	cvt.u32.u64 	%r278, %rd65;
-	mad.lo.s32 	%r279, %r2330, %r42, %r278;
+	cvt.s64.s32 	%rd89, %r277;
+	add.s64 	%rd90, %rd88, %rd89;
+	cvt.u32.u64 	%r278, %rd67;
+	mad.lo.s32 	%r279, %r2331, %r42, %r278;
 	add.s32 	%r269, %r279, %r273;
-	cvta.to.global.u64 	%rd84, %rd60;
-	add.s64 	%rd79, %rd84, %rd82;
+	cvta.to.global.u64 	%rd92, %rd60;
+	add.s64 	%rd86, %rd92, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r269], [%rd79], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r269], [%rd86], 16, %rd61;
 	// end inline asm
 
 $L__BB0_27:
@@ -297,7 +300,7 @@ $L__BB0_27:
 	mov.u32 	%r296, -211;
 	sub.s32 	%r297, %r296, %r223;
 	not.b32 	%r298, %r35;
-	add.s32 	%r299, %r2340, %r298;
+	add.s32 	%r299, %r2341, %r298;
 	not.b32 	%r302, %r5;
 	max.s32 	%r303, %r299, %r302;
 	mad.lo.s32 	%r304, %r303, -210, %r297;
@@ -308,115 +311,115 @@ $L__BB0_27:
 	and.b32  	%r47, %r308, 3;
 	setp.eq.s32 	%p28, %r47, 0;
 	cvt.u32.u64 	%r309, %rd23;
-	add.s32 	%r2331, %r283, %r309;
+	add.s32 	%r2332, %r283, %r309;
 	@%p28 bra 	$L__BB0_32;
 
 	add.s32 	%r314, %r283, %r309;
-	cvt.s64.s32 	%rd86, %r314;
+	cvt.s64.s32 	%rd94, %r314;
 	sub.s32 	%r318, %r43, %r44;
-	cvt.s64.s32 	%rd87, %r318;
-	add.s64 	%rd88, %rd86, %rd87;
+	cvt.s64.s32 	%rd95, %r318;
+	add.s64 	%rd96, %rd94, %rd95;
 	sub.s32 	%r319, %r45, %r314;
 	max.s32 	%r311, %r319, 0;
-	cvt.u32.u64 	%r320, %rd65;
-	mad.lo.s32 	%r321, %r2330, %r42, %r320;
+	cvt.u32.u64 	%r320, %rd67;
+	mad.lo.s32 	%r321, %r2331, %r42, %r320;
 	add.s32 	%r310, %r321, %r314;
-	cvta.to.global.u64 	%rd90, %rd60;
-	add.s64 	%rd85, %rd90, %rd88;
+	cvta.to.global.u64 	%rd98, %rd60;
+	add.s64 	%rd93, %rd98, %rd96;
 	// begin inline asm
-	cp.async.cg.shared.global [%r310], [%rd85], 16, %r311;
+	cp.async.cg.shared.global [%r310], [%rd93], 16, %r311;
 	// end inline asm
-	add.s32 	%r2331, %r314, 512;
+	add.s32 	%r2332, %r314, 512;
 	setp.eq.s32 	%p29, %r47, 1;
 	@%p29 bra 	$L__BB0_32;
 
 	add.s32 	%r329, %r284, 512;
-	cvt.s64.s32 	%rd92, %r329;
-	add.s64 	%rd94, %rd92, %rd87;
+	cvt.s64.s32 	%rd100, %r329;
+	add.s64 	%rd102, %rd100, %rd95;
 	sub.s32 	%r335, %r45, %r329;
 	max.s32 	%r323, %r335, 0;
 	add.s32 	%r322, %r321, %r329;
-	add.s64 	%rd91, %rd90, %rd94;
+	add.s64 	%rd99, %rd98, %rd102;
 	// begin inline asm
-	cp.async.cg.shared.global [%r322], [%rd91], 16, %r323;
+	cp.async.cg.shared.global [%r322], [%rd99], 16, %r323;
 	// end inline asm
-	add.s32 	%r2331, %r284, 1024;
+	add.s32 	%r2332, %r284, 1024;
 	setp.eq.s32 	%p30, %r47, 2;
 	@%p30 bra 	$L__BB0_32;
 
-	cvt.s64.s32 	%rd98, %r2331;
-	add.s64 	%rd100, %rd98, %rd87;
-	sub.s32 	%r347, %r45, %r2331;
+	cvt.s64.s32 	%rd106, %r2332;
+	add.s64 	%rd108, %rd106, %rd95;
+	sub.s32 	%r347, %r45, %r2332;
 	max.s32 	%r341, %r347, 0;
-	add.s32 	%r340, %r321, %r2331;
-	add.s64 	%rd97, %rd90, %rd100;
+	add.s32 	%r340, %r321, %r2332;
+	add.s64 	%rd105, %rd98, %rd108;
 	// begin inline asm
-	cp.async.cg.shared.global [%r340], [%rd97], 16, %r341;
+	cp.async.cg.shared.global [%r340], [%rd105], 16, %r341;
 	// end inline asm
-	add.s32 	%r2331, %r284, 1536;
+	add.s32 	%r2332, %r284, 1536;
 
 $L__BB0_32:
 	setp.lt.u32 	%p31, %r46, 1536;
 	@%p31 bra 	$L__BB0_35;
 
 	cvta.to.global.u64 	%rd24, %rd60;
-	cvt.u32.u64 	%r357, %rd65;
-	mad.lo.s32 	%r53, %r2330, %r42, %r357;
+	cvt.u32.u64 	%r357, %rd67;
+	mad.lo.s32 	%r53, %r2331, %r42, %r357;
 	sub.s32 	%r358, %r43, %r44;
 	cvt.s64.s32 	%rd25, %r358;
 	add.s32 	%r54, %r44, %r38;
 
 $L__BB0_34:
-	cvt.s64.s32 	%rd108, %r2331;
-	add.s64 	%rd109, %rd108, %rd25;
-	sub.s32 	%r367, %r45, %r2331;
+	cvt.s64.s32 	%rd116, %r2332;
+	add.s64 	%rd117, %rd116, %rd25;
+	sub.s32 	%r367, %r45, %r2332;
 	max.s32 	%r360, %r367, 0;
-	add.s64 	%rd104, %rd24, %rd109;
-	add.s32 	%r359, %r53, %r2331;
+	add.s64 	%rd112, %rd24, %rd117;
+	add.s32 	%r359, %r53, %r2332;
 	// begin inline asm
-	cp.async.cg.shared.global [%r359], [%rd104], 16, %r360;
+	cp.async.cg.shared.global [%r359], [%rd112], 16, %r360;
 	// end inline asm
-	add.s32 	%r368, %r2331, 512;
-	cvt.s64.s32 	%rd110, %r368;
-	add.s64 	%rd111, %rd110, %rd25;
+	add.s32 	%r368, %r2332, 512;
+	cvt.s64.s32 	%rd118, %r368;
+	add.s64 	%rd119, %rd118, %rd25;
 	sub.s32 	%r369, %r45, %r368;
 	max.s32 	%r362, %r369, 0;
 	add.s32 	%r361, %r53, %r368;
-	add.s64 	%rd105, %rd24, %rd111;
+	add.s64 	%rd113, %rd24, %rd119;
 	// begin inline asm
-	cp.async.cg.shared.global [%r361], [%rd105], 16, %r362;
+	cp.async.cg.shared.global [%r361], [%rd113], 16, %r362;
 	// end inline asm
-	add.s32 	%r370, %r2331, 1024;
-	cvt.s64.s32 	%rd112, %r370;
-	add.s64 	%rd113, %rd112, %rd25;
+	add.s32 	%r370, %r2332, 1024;
+	cvt.s64.s32 	%rd120, %r370;
+	add.s64 	%rd121, %rd120, %rd25;
 	sub.s32 	%r371, %r45, %r370;
 	max.s32 	%r364, %r371, 0;
 	add.s32 	%r363, %r53, %r370;
-	add.s64 	%rd106, %rd24, %rd113;
+	add.s64 	%rd114, %rd24, %rd121;
 	// begin inline asm
-	cp.async.cg.shared.global [%r363], [%rd106], 16, %r364;
+	cp.async.cg.shared.global [%r363], [%rd114], 16, %r364;
 	// end inline asm
-	add.s32 	%r372, %r2331, 1536;
-	cvt.s64.s32 	%rd114, %r372;
-	add.s64 	%rd115, %rd114, %rd25;
+	add.s32 	%r372, %r2332, 1536;
+	cvt.s64.s32 	%rd122, %r372;
+	add.s64 	%rd123, %rd122, %rd25;
 	sub.s32 	%r373, %r45, %r372;
 	max.s32 	%r366, %r373, 0;
 	add.s32 	%r365, %r53, %r372;
-	add.s64 	%rd107, %rd24, %rd115;
+	add.s64 	%rd115, %rd24, %rd123;
 	// begin inline asm
-	cp.async.cg.shared.global [%r365], [%rd107], 16, %r366;
+	cp.async.cg.shared.global [%r365], [%rd115], 16, %r366;
 	// end inline asm
-	add.s32 	%r2331, %r2331, 2048;
-	setp.lt.s32 	%p32, %r2331, %r54;
+	add.s32 	%r2332, %r2332, 2048;
+	setp.lt.s32 	%p32, %r2332, %r54;
 	@%p32 bra 	$L__BB0_34;
 
 $L__BB0_35:
-	add.s32 	%r2330, %r2330, %r5;
-	setp.lt.u32 	%p33, %r2330, 16;
+	add.s32 	%r2331, %r2331, %r5;
+	setp.lt.u32 	%p33, %r2331, 16;
 	@%p33 bra 	$L__BB0_19;
 
 $L__BB0_36:
-	sub.s32 	%r376, %r35, %r2340;
+	sub.s32 	%r376, %r35, %r2341;
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
@@ -427,40 +430,40 @@ $L__BB0_36:
 	or.pred  	%p36, %p34, %p35;
 	@%p36 bra 	$L__BB0_39;
 
-	shl.b32 	%r383, %r2340, 8;
+	shl.b32 	%r383, %r2341, 8;
 	shl.b32 	%r385, %r4, 3;
 	add.s32 	%r60, %r383, %r385;
 	shl.b32 	%r386, %r4, 4;
 	cvta.to.global.u64 	%rd27, %rd41;
 	mad.lo.s32 	%r389, %r5, 3360, 2032;
 	and.b32  	%r390, %r389, -2048;
-	mov.u64 	%rd116, shared;
-	cvt.u32.u64 	%r391, %rd116;
+	mov.u64 	%rd124, shared;
+	cvt.u32.u64 	%r391, %rd124;
 	add.s32 	%r392, %r390, %r391;
 	add.s32 	%r393, %r392, %r386;
-	add.s32 	%r2333, %r393, 512;
+	add.s32 	%r2334, %r393, 512;
 	add.s32 	%r62, %r37, 64;
-	mov.u32 	%r2334, 0;
+	mov.u32 	%r2335, 0;
 
 $L__BB0_38:
 	.pragma "nounroll";
-	add.s32 	%r395, %r2334, %r2322;
+	add.s32 	%r395, %r2335, %r2323;
 	mad.lo.s32 	%r396, %r395, %r162, %r60;
-	mul.wide.u32 	%rd118, %r396, 2;
-	add.s64 	%rd117, %rd27, %rd118;
+	mul.wide.u32 	%rd126, %r396, 2;
+	add.s64 	%rd125, %rd27, %rd126;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2333], [%rd117], 16;
+	cp.async.ca.shared.global [%r2334], [%rd125], 16;
 	// end inline asm
-	add.s32 	%r2333, %r2333, %r62;
-	add.s32 	%r2334, %r2334, 1;
-	setp.lt.s32 	%p37, %r2334, %r189;
+	add.s32 	%r2334, %r2334, %r62;
+	add.s32 	%r2335, %r2335, 1;
+	setp.lt.s32 	%p37, %r2335, %r189;
 	@%p37 bra 	$L__BB0_38;
 
 $L__BB0_39:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r67, %r2340, %r5;
+	add.s32 	%r67, %r2341, %r5;
 	setp.gt.s32 	%p39, %r35, %r67;
 	and.pred  	%p40, %p39, %p18;
 	@%p40 bra 	$L__BB0_40;
@@ -476,24 +479,27 @@ $L__BB0_40:
 	shr.s32 	%r407, %r406, 8;
 	sub.s32 	%r408, %r407, %r67;
 	mul.lo.s32 	%r69, %r408, 210;
-	shr.u32 	%r2335, %r4, 5;
-	mov.u64 	%rd125, shared;
+	shr.u32 	%r2336, %r4, 5;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd129;
+	// end inline asm
+	mov.u64 	%rd135, shared;
 
 $L__BB0_41:
 	.pragma "nounroll";
-	setp.lt.u32 	%p41, %r2335, 8;
-	selp.b64 	%rd119, %rd21, %rd320, %p41;
-	shl.b32 	%r414, %r2335, 2;
+	setp.lt.u32 	%p41, %r2336, 8;
+	selp.b64 	%rd127, %rd21, %rd344, %p41;
+	shl.b32 	%r414, %r2336, 2;
 	and.b32  	%r415, %r414, 28;
 	// begin inline asm
-	mov.b64 {%r410,%r411}, %rd119;
+	mov.b64 {%r410,%r411}, %rd127;
 	// end inline asm
 	mov.u32 	%r416, 31;
 	mov.u32 	%r417, -1;
 	shfl.sync.idx.b32 	%r413|%p42, %r411, %r415, %r416, %r417;
 	shfl.sync.idx.b32 	%r412|%p43, %r410, %r415, %r416, %r417;
 	// begin inline asm
-	mov.b64 %rd120, {%r412,%r413};
+	mov.b64 %rd128, {%r412,%r413};
 	// end inline asm
 	and.b32  	%r421, %r36, 2147483520;
 	or.b32  	%r72, %r421, 32;
@@ -502,7 +508,7 @@ $L__BB0_41:
 	and.b32  	%r426, %r425, -2048;
 	or.b32  	%r427, %r426, 512;
 	mad.lo.s32 	%r73, %r189, %r423, %r427;
-	cvt.u32.u64 	%r428, %rd120;
+	cvt.u32.u64 	%r428, %rd128;
 	mul.lo.s32 	%r74, %r67, 210;
 	add.s32 	%r430, %r74, %r428;
 	and.b32  	%r75, %r430, 31;
@@ -515,18 +521,18 @@ $L__BB0_41:
 	setp.gt.s32 	%p44, %r438, %r76;
 	@%p44 bra 	$L__BB0_43;
 
-	cvt.u64.u32 	%rd122, %r437;
+	cvt.u64.u32 	%rd132, %r437;
 	sub.s32 	%r446, %r74, %r75;
-	cvt.s64.s32 	%rd123, %r446;
-	add.s64 	%rd124, %rd122, %rd123;
-	mad.lo.s32 	%r447, %r2335, %r72, %r73;
-	cvt.u32.u64 	%r448, %rd125;
+	cvt.s64.s32 	%rd133, %r446;
+	add.s64 	%rd134, %rd132, %rd133;
+	mad.lo.s32 	%r447, %r2336, %r72, %r73;
+	cvt.u32.u64 	%r448, %rd135;
 	add.s32 	%r449, %r447, %r448;
 	add.s32 	%r439, %r449, %r437;
-	cvta.to.global.u64 	%rd126, %rd120;
-	add.s64 	%rd121, %rd126, %rd124;
+	cvta.to.global.u64 	%rd136, %rd128;
+	add.s64 	%rd130, %rd136, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r439], [%rd121], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r439], [%rd130], 16, %rd129;
 	// end inline asm
 
 $L__BB0_43:
@@ -535,18 +541,18 @@ $L__BB0_43:
 	@%p45 bra 	$L__BB0_45;
 
 	or.b32  	%r458, %r437, 512;
-	cvt.u64.u32 	%rd128, %r458;
+	cvt.u64.u32 	%rd140, %r458;
 	sub.s32 	%r462, %r74, %r75;
-	cvt.s64.s32 	%rd129, %r462;
-	add.s64 	%rd130, %rd128, %rd129;
-	mad.lo.s32 	%r463, %r2335, %r72, %r73;
-	cvt.u32.u64 	%r464, %rd125;
+	cvt.s64.s32 	%rd141, %r462;
+	add.s64 	%rd142, %rd140, %rd141;
+	mad.lo.s32 	%r463, %r2336, %r72, %r73;
+	cvt.u32.u64 	%r464, %rd135;
 	add.s32 	%r465, %r463, %r464;
 	add.s32 	%r454, %r465, %r458;
-	cvta.to.global.u64 	%rd132, %rd120;
-	add.s64 	%rd127, %rd132, %rd130;
+	cvta.to.global.u64 	%rd144, %rd128;
+	add.s64 	%rd138, %rd144, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r454], [%rd127], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r454], [%rd138], 16, %rd129;
 	// end inline asm
 
 $L__BB0_45:
@@ -555,18 +561,18 @@ $L__BB0_45:
 	@%p46 bra 	$L__BB0_47;
 
 	or.b32  	%r474, %r437, 1024;
-	cvt.u64.u32 	%rd134, %r474;
+	cvt.u64.u32 	%rd148, %r474;
 	sub.s32 	%r478, %r74, %r75;
-	cvt.s64.s32 	%rd135, %r478;
-	add.s64 	%rd136, %rd134, %rd135;
-	mad.lo.s32 	%r479, %r2335, %r72, %r73;
-	cvt.u32.u64 	%r480, %rd125;
+	cvt.s64.s32 	%rd149, %r478;
+	add.s64 	%rd150, %rd148, %rd149;
+	mad.lo.s32 	%r479, %r2336, %r72, %r73;
+	cvt.u32.u64 	%r480, %rd135;
 	add.s32 	%r481, %r479, %r480;
 	add.s32 	%r470, %r481, %r474;
-	cvta.to.global.u64 	%rd138, %rd120;
-	add.s64 	%rd133, %rd138, %rd136;
+	cvta.to.global.u64 	%rd152, %rd128;
+	add.s64 	%rd146, %rd152, %rd150;
 	// begin inline asm
-	cp.async.cg.shared.global [%r470], [%rd133], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r470], [%rd146], 16, %rd129;
 	// end inline asm
 
 $L__BB0_47:
@@ -575,18 +581,18 @@ $L__BB0_47:
 	@%p47 bra 	$L__BB0_49;
 
 	or.b32  	%r490, %r437, 1536;
-	cvt.u64.u32 	%rd140, %r490;
+	cvt.u64.u32 	%rd156, %r490;
 	sub.s32 	%r494, %r74, %r75;
-	cvt.s64.s32 	%rd141, %r494;
-	add.s64 	%rd142, %rd140, %rd141;
-	mad.lo.s32 	%r495, %r2335, %r72, %r73;
-	cvt.u32.u64 	%r496, %rd125;
+	cvt.s64.s32 	%rd157, %r494;
+	add.s64 	%rd158, %rd156, %rd157;
+	mad.lo.s32 	%r495, %r2336, %r72, %r73;
+	cvt.u32.u64 	%r496, %rd135;
 	add.s32 	%r497, %r495, %r496;
 	add.s32 	%r486, %r497, %r490;
-	cvta.to.global.u64 	%rd144, %rd120;
-	add.s64 	%rd139, %rd144, %rd142;
+	cvta.to.global.u64 	%rd160, %rd128;
+	add.s64 	%rd154, %rd160, %rd158;
 	// begin inline asm
-	cp.async.cg.shared.global [%r486], [%rd139], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r486], [%rd154], 16, %rd129;
 	// end inline asm
 
 $L__BB0_49:
@@ -610,113 +616,113 @@ $L__BB0_49:
 	and.b32  	%r78, %r528, 3;
 	setp.eq.s32 	%p49, %r78, 0;
 	cvt.u32.u64 	%r529, %rd29;
-	add.s32 	%r2336, %r501, %r529;
+	add.s32 	%r2337, %r501, %r529;
 	@%p49 bra 	$L__BB0_54;
 
 	add.s32 	%r534, %r501, %r529;
-	cvt.s64.s32 	%rd146, %r534;
+	cvt.s64.s32 	%rd162, %r534;
 	sub.s32 	%r538, %r74, %r75;
-	cvt.s64.s32 	%rd147, %r538;
-	add.s64 	%rd148, %rd146, %rd147;
+	cvt.s64.s32 	%rd163, %r538;
+	add.s64 	%rd164, %rd162, %rd163;
 	sub.s32 	%r539, %r76, %r534;
 	max.s32 	%r531, %r539, 0;
-	mad.lo.s32 	%r540, %r2335, %r72, %r73;
-	cvt.u32.u64 	%r541, %rd125;
+	mad.lo.s32 	%r540, %r2336, %r72, %r73;
+	cvt.u32.u64 	%r541, %rd135;
 	add.s32 	%r542, %r540, %r541;
 	add.s32 	%r530, %r542, %r534;
-	cvta.to.global.u64 	%rd150, %rd120;
-	add.s64 	%rd145, %rd150, %rd148;
+	cvta.to.global.u64 	%rd166, %rd128;
+	add.s64 	%rd161, %rd166, %rd164;
 	// begin inline asm
-	cp.async.cg.shared.global [%r530], [%rd145], 16, %r531;
+	cp.async.cg.shared.global [%r530], [%rd161], 16, %r531;
 	// end inline asm
-	add.s32 	%r2336, %r534, 512;
+	add.s32 	%r2337, %r534, 512;
 	setp.eq.s32 	%p50, %r78, 1;
 	@%p50 bra 	$L__BB0_54;
 
 	add.s32 	%r550, %r502, 512;
-	cvt.s64.s32 	%rd152, %r550;
-	add.s64 	%rd154, %rd152, %rd147;
+	cvt.s64.s32 	%rd168, %r550;
+	add.s64 	%rd170, %rd168, %rd163;
 	sub.s32 	%r559, %r76, %r550;
 	max.s32 	%r544, %r559, 0;
 	add.s32 	%r543, %r542, %r550;
-	add.s64 	%rd151, %rd150, %rd154;
+	add.s64 	%rd167, %rd166, %rd170;
 	// begin inline asm
-	cp.async.cg.shared.global [%r543], [%rd151], 16, %r544;
+	cp.async.cg.shared.global [%r543], [%rd167], 16, %r544;
 	// end inline asm
-	add.s32 	%r2336, %r502, 1024;
+	add.s32 	%r2337, %r502, 1024;
 	setp.eq.s32 	%p51, %r78, 2;
 	@%p51 bra 	$L__BB0_54;
 
-	cvt.s64.s32 	%rd158, %r2336;
-	add.s64 	%rd160, %rd158, %rd147;
-	sub.s32 	%r583, %r76, %r2336;
+	cvt.s64.s32 	%rd174, %r2337;
+	add.s64 	%rd176, %rd174, %rd163;
+	sub.s32 	%r583, %r76, %r2337;
 	max.s32 	%r574, %r583, 0;
-	add.s32 	%r573, %r542, %r2336;
-	add.s64 	%rd157, %rd150, %rd160;
+	add.s32 	%r573, %r542, %r2337;
+	add.s64 	%rd173, %rd166, %rd176;
 	// begin inline asm
-	cp.async.cg.shared.global [%r573], [%rd157], 16, %r574;
+	cp.async.cg.shared.global [%r573], [%rd173], 16, %r574;
 	// end inline asm
-	add.s32 	%r2336, %r502, 1536;
+	add.s32 	%r2337, %r502, 1536;
 
 $L__BB0_54:
 	setp.lt.u32 	%p52, %r77, 1536;
-	mad.lo.s32 	%r84, %r2335, %r72, %r73;
+	mad.lo.s32 	%r84, %r2336, %r72, %r73;
 	@%p52 bra 	$L__BB0_57;
 
-	cvta.to.global.u64 	%rd30, %rd120;
+	cvta.to.global.u64 	%rd30, %rd128;
 	sub.s32 	%r602, %r74, %r75;
 	cvt.s64.s32 	%rd31, %r602;
 	add.s32 	%r85, %r75, %r68;
-	cvt.u32.u64 	%r603, %rd125;
+	cvt.u32.u64 	%r603, %rd135;
 	add.s32 	%r86, %r84, %r603;
 
 $L__BB0_56:
-	cvt.s64.s32 	%rd168, %r2336;
-	add.s64 	%rd169, %rd168, %rd31;
-	sub.s32 	%r612, %r76, %r2336;
+	cvt.s64.s32 	%rd184, %r2337;
+	add.s64 	%rd185, %rd184, %rd31;
+	sub.s32 	%r612, %r76, %r2337;
 	max.s32 	%r605, %r612, 0;
-	add.s64 	%rd164, %rd30, %rd169;
-	add.s32 	%r604, %r86, %r2336;
+	add.s64 	%rd180, %rd30, %rd185;
+	add.s32 	%r604, %r86, %r2337;
 	// begin inline asm
-	cp.async.cg.shared.global [%r604], [%rd164], 16, %r605;
+	cp.async.cg.shared.global [%r604], [%rd180], 16, %r605;
 	// end inline asm
-	add.s32 	%r613, %r2336, 512;
-	cvt.s64.s32 	%rd170, %r613;
-	add.s64 	%rd171, %rd170, %rd31;
+	add.s32 	%r613, %r2337, 512;
+	cvt.s64.s32 	%rd186, %r613;
+	add.s64 	%rd187, %rd186, %rd31;
 	sub.s32 	%r614, %r76, %r613;
 	max.s32 	%r607, %r614, 0;
 	add.s32 	%r606, %r86, %r613;
-	add.s64 	%rd165, %rd30, %rd171;
+	add.s64 	%rd181, %rd30, %rd187;
 	// begin inline asm
-	cp.async.cg.shared.global [%r606], [%rd165], 16, %r607;
+	cp.async.cg.shared.global [%r606], [%rd181], 16, %r607;
 	// end inline asm
-	add.s32 	%r615, %r2336, 1024;
-	cvt.s64.s32 	%rd172, %r615;
-	add.s64 	%rd173, %rd172, %rd31;
+	add.s32 	%r615, %r2337, 1024;
+	cvt.s64.s32 	%rd188, %r615;
+	add.s64 	%rd189, %rd188, %rd31;
 	sub.s32 	%r616, %r76, %r615;
 	max.s32 	%r609, %r616, 0;
 	add.s32 	%r608, %r86, %r615;
-	add.s64 	%rd166, %rd30, %rd173;
+	add.s64 	%rd182, %rd30, %rd189;
 	// begin inline asm
-	cp.async.cg.shared.global [%r608], [%rd166], 16, %r609;
+	cp.async.cg.shared.global [%r608], [%rd182], 16, %r609;
 	// end inline asm
-	add.s32 	%r617, %r2336, 1536;
-	cvt.s64.s32 	%rd174, %r617;
-	add.s64 	%rd175, %rd174, %rd31;
+	add.s32 	%r617, %r2337, 1536;
+	cvt.s64.s32 	%rd190, %r617;
+	add.s64 	%rd191, %rd190, %rd31;
 	sub.s32 	%r618, %r76, %r617;
 	max.s32 	%r611, %r618, 0;
 	add.s32 	%r610, %r86, %r617;
-	add.s64 	%rd167, %rd30, %rd175;
+	add.s64 	%rd183, %rd30, %rd191;
 	// begin inline asm
-	cp.async.cg.shared.global [%r610], [%rd167], 16, %r611;
+	cp.async.cg.shared.global [%r610], [%rd183], 16, %r611;
 	// end inline asm
-	add.s32 	%r2336, %r2336, 2048;
-	setp.lt.s32 	%p53, %r2336, %r85;
+	add.s32 	%r2337, %r2337, 2048;
+	setp.lt.s32 	%p53, %r2337, %r85;
 	@%p53 bra 	$L__BB0_56;
 
 $L__BB0_57:
-	add.s32 	%r2335, %r2335, %r5;
-	setp.lt.u32 	%p54, %r2335, 16;
+	add.s32 	%r2336, %r2336, %r5;
+	setp.lt.u32 	%p54, %r2336, 16;
 	@%p54 bra 	$L__BB0_41;
 
 $L__BB0_58:
@@ -727,39 +733,39 @@ $L__BB0_58:
 	or.pred  	%p57, %p56, %p35;
 	@%p57 bra 	$L__BB0_61;
 
-	ld.param.u64 	%rd315, [product8_param_0+40];
+	ld.param.u64 	%rd339, [product8_param_0+40];
 	shl.b32 	%r632, %r67, 8;
 	shl.b32 	%r634, %r4, 3;
 	add.s32 	%r91, %r632, %r634;
 	shl.b32 	%r635, %r4, 4;
-	cvta.to.global.u64 	%rd32, %rd315;
+	cvta.to.global.u64 	%rd32, %rd339;
 	or.b32  	%r92, %r37, 64;
-	mov.u64 	%rd176, shared;
-	cvt.u32.u64 	%r638, %rd176;
+	mov.u64 	%rd192, shared;
+	cvt.u32.u64 	%r638, %rd192;
 	mad.lo.s32 	%r639, %r189, %r92, %r638;
 	shl.b32 	%r641, %r36, 5;
 	and.b32  	%r642, %r641, -4096;
 	add.s32 	%r643, %r639, %r642;
 	add.s32 	%r644, %r643, %r635;
-	add.s32 	%r2338, %r644, 1024;
-	mov.u32 	%r2339, 0;
+	add.s32 	%r2339, %r644, 1024;
+	mov.u32 	%r2340, 0;
 
 $L__BB0_60:
 	.pragma "nounroll";
-	add.s32 	%r646, %r2339, %r2322;
+	add.s32 	%r646, %r2340, %r2323;
 	mad.lo.s32 	%r647, %r646, %r162, %r91;
-	mul.wide.u32 	%rd178, %r647, 2;
-	add.s64 	%rd177, %rd32, %rd178;
+	mul.wide.u32 	%rd194, %r647, 2;
+	add.s64 	%rd193, %rd32, %rd194;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2338], [%rd177], 16;
+	cp.async.ca.shared.global [%r2339], [%rd193], 16;
 	// end inline asm
-	add.s32 	%r2338, %r2338, %r92;
-	add.s32 	%r2339, %r2339, 1;
-	setp.lt.s32 	%p58, %r2339, %r189;
+	add.s32 	%r2339, %r2339, %r92;
+	add.s32 	%r2340, %r2340, 1;
+	setp.lt.s32 	%p58, %r2340, %r189;
 	@%p58 bra 	$L__BB0_60;
 
 $L__BB0_61:
-	setp.le.s32 	%p59, %r35, %r2340;
+	setp.le.s32 	%p59, %r35, %r2341;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -773,15 +779,18 @@ $L__BB0_61:
 	mov.f32 	%f319, %f312;
 	@%p59 bra 	$L__BB0_88;
 
-	ld.param.u64 	%rd314, [product8_param_0+40];
+	ld.param.u64 	%rd338, [product8_param_0+40];
 	shr.s32 	%r649, %r161, 31;
 	shr.u32 	%r650, %r649, 24;
 	add.s32 	%r651, %r161, %r650;
 	shr.s32 	%r98, %r651, 8;
-	cvta.to.global.u64 	%rd33, %rd314;
+	cvta.to.global.u64 	%rd33, %rd338;
 	cvt.u32.u64 	%r99, %rd21;
-	mov.u32 	%r2341, 0;
-	mov.u64 	%rd180, shared;
+	mov.u32 	%r2342, 0;
+	mov.u64 	%rd196, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd255;
+	// end inline asm
 
 $L__BB0_63:
 	.pragma "nounroll";
@@ -790,7 +799,7 @@ $L__BB0_63:
 	// end inline asm
 	bar.sync 	0;
 	shr.u32 	%r653, %r4, 5;
-	add.s32 	%r654, %r2340, %r653;
+	add.s32 	%r654, %r2341, %r653;
 	setp.ge.s32 	%p60, %r654, %r35;
 	@%p60 bra 	$L__BB0_65;
 
@@ -802,8 +811,8 @@ $L__BB0_63:
 	shr.u32 	%r1799, %r4, 5;
 	mul.lo.s32 	%r1800, %r1799, 210;
 	mad.lo.s32 	%r1801, %r1795, %r1798, %r1800;
-	add.s32 	%r1802, %r1801, %r2341;
-	mul.lo.s32 	%r1803, %r2340, 210;
+	add.s32 	%r1802, %r1801, %r2342;
+	mul.lo.s32 	%r1803, %r2341, 210;
 	add.s32 	%r1804, %r1803, %r99;
 	and.b32  	%r1805, %r1804, 31;
 	add.s32 	%r1806, %r1805, %r1802;
@@ -813,16 +822,16 @@ $L__BB0_63:
 	add.s32 	%r1810, %r1806, %r1809;
 	and.b32  	%r1811, %r1810, -4;
 	mov.u32 	%r1319, -4;
-	cvt.u64.u32 	%rd179, %r1811;
-	add.s64 	%rd181, %rd180, %rd179;
-	ld.shared.u32 	%r656, [%rd181];
-	ld.shared.u32 	%r657, [%rd181+4];
+	cvt.u64.u32 	%rd195, %r1811;
+	add.s64 	%rd197, %rd196, %rd195;
+	ld.shared.u32 	%r656, [%rd197];
+	ld.shared.u32 	%r657, [%rd197+4];
 	shl.b32 	%r1672, %r1810, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r655, %r656, %r657, %r1672;
 	// end inline asm
-	ld.shared.u32 	%r660, [%rd181+4];
-	ld.shared.u32 	%r661, [%rd181+8];
+	ld.shared.u32 	%r660, [%rd197+4];
+	ld.shared.u32 	%r661, [%rd197+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r659, %r660, %r661, %r1672;
 	// end inline asm
@@ -835,13 +844,13 @@ $L__BB0_63:
 	shf.r.wrap.b32 %r667, %r659, %r659, %r1603;
 	// end inline asm
 	and.b32  	%r1813, %r667, 252645135;
-	ld.shared.u32 	%r672, [%rd181+128];
-	ld.shared.u32 	%r673, [%rd181+132];
+	ld.shared.u32 	%r672, [%rd197+128];
+	ld.shared.u32 	%r673, [%rd197+132];
 	// begin inline asm
 	shf.r.wrap.b32 %r671, %r672, %r673, %r1672;
 	// end inline asm
-	ld.shared.u32 	%r676, [%rd181+132];
-	ld.shared.u32 	%r677, [%rd181+136];
+	ld.shared.u32 	%r676, [%rd197+132];
+	ld.shared.u32 	%r677, [%rd197+136];
 	// begin inline asm
 	shf.r.wrap.b32 %r675, %r676, %r677, %r1672;
 	// end inline asm
@@ -856,15 +865,15 @@ $L__BB0_63:
 	or.b32  	%r1816, %r1814, %r1812;
 	or.b32  	%r1817, %r1815, %r1813;
 	add.s32 	%r1818, %r1806, 208;
-	cvt.u64.u32 	%rd182, %r1818;
-	add.s64 	%rd183, %rd180, %rd182;
-	ld.shared.u16 	%r691, [%rd183];
+	cvt.u64.u32 	%rd198, %r1818;
+	add.s64 	%rd199, %rd196, %rd198;
+	ld.shared.u16 	%r691, [%rd199];
 	shr.u32 	%r1819, %r1807, 1;
 	or.b32  	%r1820, %r1819, 192;
 	add.s32 	%r1821, %r1820, %r1806;
-	cvt.u64.u32 	%rd184, %r1821;
-	add.s64 	%rd185, %rd180, %rd184;
-	ld.shared.u8 	%r1822, [%rd185];
+	cvt.u64.u32 	%rd200, %r1821;
+	add.s64 	%rd201, %rd196, %rd200;
+	ld.shared.u8 	%r1822, [%rd201];
 	xor.b32  	%r1823, %r1822, 128;
 	mov.u32 	%r1824, 16704;
 	mov.u32 	%r1825, 1684300900;
@@ -913,22 +922,22 @@ $L__BB0_63:
 	and.b32  	%r1828, %r1827, -1024;
 	or.b32  	%r1829, %r1828, 256;
 	add.s32 	%r1830, %r1802, %r1829;
-	cvt.u32.u64 	%r1831, %rd320;
+	cvt.u32.u64 	%r1831, %rd344;
 	add.s32 	%r1832, %r1803, %r1831;
 	and.b32  	%r1833, %r1832, 31;
 	add.s32 	%r1834, %r1830, %r1833;
 	add.s32 	%r1835, %r1834, %r1809;
 	and.b32  	%r1836, %r1835, -4;
-	cvt.u64.u32 	%rd186, %r1836;
-	add.s64 	%rd187, %rd180, %rd186;
-	ld.shared.u32 	%r721, [%rd187];
-	ld.shared.u32 	%r722, [%rd187+4];
+	cvt.u64.u32 	%rd202, %r1836;
+	add.s64 	%rd203, %rd196, %rd202;
+	ld.shared.u32 	%r721, [%rd203];
+	ld.shared.u32 	%r722, [%rd203+4];
 	shl.b32 	%r1737, %r1835, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r720, %r721, %r722, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r725, [%rd187+4];
-	ld.shared.u32 	%r726, [%rd187+8];
+	ld.shared.u32 	%r725, [%rd203+4];
+	ld.shared.u32 	%r726, [%rd203+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r724, %r725, %r726, %r1737;
 	// end inline asm
@@ -940,13 +949,13 @@ $L__BB0_63:
 	shf.r.wrap.b32 %r732, %r724, %r724, %r1603;
 	// end inline asm
 	and.b32  	%r1838, %r732, 252645135;
-	ld.shared.u32 	%r737, [%rd187+128];
-	ld.shared.u32 	%r738, [%rd187+132];
+	ld.shared.u32 	%r737, [%rd203+128];
+	ld.shared.u32 	%r738, [%rd203+132];
 	// begin inline asm
 	shf.r.wrap.b32 %r736, %r737, %r738, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r741, [%rd187+132];
-	ld.shared.u32 	%r742, [%rd187+136];
+	ld.shared.u32 	%r741, [%rd203+132];
+	ld.shared.u32 	%r742, [%rd203+136];
 	// begin inline asm
 	shf.r.wrap.b32 %r740, %r741, %r742, %r1737;
 	// end inline asm
@@ -961,13 +970,13 @@ $L__BB0_63:
 	or.b32  	%r1841, %r1839, %r1837;
 	or.b32  	%r1842, %r1840, %r1838;
 	add.s32 	%r1843, %r1834, 208;
-	cvt.u64.u32 	%rd188, %r1843;
-	add.s64 	%rd189, %rd180, %rd188;
-	ld.shared.u16 	%r756, [%rd189];
+	cvt.u64.u32 	%rd204, %r1843;
+	add.s64 	%rd205, %rd196, %rd204;
+	ld.shared.u16 	%r756, [%rd205];
 	add.s32 	%r1844, %r1820, %r1834;
-	cvt.u64.u32 	%rd190, %r1844;
-	add.s64 	%rd191, %rd180, %rd190;
-	ld.shared.u8 	%r1845, [%rd191];
+	cvt.u64.u32 	%rd206, %r1844;
+	add.s64 	%rd207, %rd196, %rd206;
+	ld.shared.u8 	%r1845, [%rd207];
 	xor.b32  	%r1846, %r1845, 128;
 	prmt.b32 	%r753, %r1846, %r1825, %r1824;
 	// begin inline asm
@@ -1020,23 +1029,23 @@ $L__BB0_63:
 	min.s32 	%r1857, %r1798, %r1856;
 	or.b32  	%r1859, %r37, 64;
 	mad.lo.s32 	%r1860, %r1857, %r1859, %r1854;
-	add.s32 	%r1861, %r1860, %r2341;
-	cvt.u64.u32 	%rd192, %r1861;
-	add.s64 	%rd193, %rd180, %rd192;
-	ld.shared.v4.u32 	{%r1862, %r1863, %r1864, %r1865}, [%rd193];
+	add.s32 	%r1861, %r1860, %r2342;
+	cvt.u64.u32 	%rd208, %r1861;
+	add.s64 	%rd209, %rd196, %rd208;
+	ld.shared.v4.u32 	{%r1862, %r1863, %r1864, %r1865}, [%rd209];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r699,%r764,%r705,%r770}, {%r1862,%r1863}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r711,%r776,%r717,%r782}, {%r1864,%r1865}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r798, [%rd181+32];
-	ld.shared.u32 	%r799, [%rd181+36];
+	ld.shared.u32 	%r798, [%rd197+32];
+	ld.shared.u32 	%r799, [%rd197+36];
 	// begin inline asm
 	shf.r.wrap.b32 %r797, %r798, %r799, %r1672;
 	// end inline asm
-	ld.shared.u32 	%r802, [%rd181+36];
-	ld.shared.u32 	%r803, [%rd181+40];
+	ld.shared.u32 	%r802, [%rd197+36];
+	ld.shared.u32 	%r803, [%rd197+40];
 	// begin inline asm
 	shf.r.wrap.b32 %r801, %r802, %r803, %r1672;
 	// end inline asm
@@ -1048,13 +1057,13 @@ $L__BB0_63:
 	shf.r.wrap.b32 %r809, %r801, %r801, %r1603;
 	// end inline asm
 	and.b32  	%r1867, %r809, 252645135;
-	ld.shared.u32 	%r814, [%rd181+128];
-	ld.shared.u32 	%r815, [%rd181+132];
+	ld.shared.u32 	%r814, [%rd197+128];
+	ld.shared.u32 	%r815, [%rd197+132];
 	// begin inline asm
 	shf.r.wrap.b32 %r813, %r814, %r815, %r1672;
 	// end inline asm
-	ld.shared.u32 	%r818, [%rd181+132];
-	ld.shared.u32 	%r819, [%rd181+136];
+	ld.shared.u32 	%r818, [%rd197+132];
+	ld.shared.u32 	%r819, [%rd197+136];
 	// begin inline asm
 	shf.r.wrap.b32 %r817, %r818, %r819, %r1672;
 	// end inline asm
@@ -1069,12 +1078,12 @@ $L__BB0_63:
 	and.b32  	%r1869, %r825, 808464432;
 	or.b32  	%r1870, %r1868, %r1866;
 	or.b32  	%r1871, %r1869, %r1867;
-	ld.shared.u16 	%r833, [%rd183];
+	ld.shared.u16 	%r833, [%rd199];
 	or.b32  	%r1872, %r1819, 194;
 	add.s32 	%r1873, %r1872, %r1806;
-	cvt.u64.u32 	%rd194, %r1873;
-	add.s64 	%rd195, %rd180, %rd194;
-	ld.shared.u8 	%r1874, [%rd195];
+	cvt.u64.u32 	%rd210, %r1873;
+	add.s64 	%rd211, %rd196, %rd210;
+	ld.shared.u8 	%r1874, [%rd211];
 	xor.b32  	%r1875, %r1874, 128;
 	prmt.b32 	%r830, %r1875, %r1825, %r1824;
 	// begin inline asm
@@ -1114,13 +1123,13 @@ $L__BB0_63:
 	// begin inline asm
 	mul.rn.f16x2 %r859, %r856, %r835;
 	// end inline asm
-	ld.shared.u32 	%r863, [%rd187+32];
-	ld.shared.u32 	%r864, [%rd187+36];
+	ld.shared.u32 	%r863, [%rd203+32];
+	ld.shared.u32 	%r864, [%rd203+36];
 	// begin inline asm
 	shf.r.wrap.b32 %r862, %r863, %r864, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r867, [%rd187+36];
-	ld.shared.u32 	%r868, [%rd187+40];
+	ld.shared.u32 	%r867, [%rd203+36];
+	ld.shared.u32 	%r868, [%rd203+40];
 	// begin inline asm
 	shf.r.wrap.b32 %r866, %r867, %r868, %r1737;
 	// end inline asm
@@ -1132,13 +1141,13 @@ $L__BB0_63:
 	shf.r.wrap.b32 %r874, %r866, %r866, %r1603;
 	// end inline asm
 	and.b32  	%r1877, %r874, 252645135;
-	ld.shared.u32 	%r879, [%rd187+128];
-	ld.shared.u32 	%r880, [%rd187+132];
+	ld.shared.u32 	%r879, [%rd203+128];
+	ld.shared.u32 	%r880, [%rd203+132];
 	// begin inline asm
 	shf.r.wrap.b32 %r878, %r879, %r880, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r883, [%rd187+132];
-	ld.shared.u32 	%r884, [%rd187+136];
+	ld.shared.u32 	%r883, [%rd203+132];
+	ld.shared.u32 	%r884, [%rd203+136];
 	// begin inline asm
 	shf.r.wrap.b32 %r882, %r883, %r884, %r1737;
 	// end inline asm
@@ -1152,11 +1161,11 @@ $L__BB0_63:
 	and.b32  	%r1879, %r890, 808464432;
 	or.b32  	%r1880, %r1878, %r1876;
 	or.b32  	%r1881, %r1879, %r1877;
-	ld.shared.u16 	%r898, [%rd189];
+	ld.shared.u16 	%r898, [%rd205];
 	add.s32 	%r1882, %r1872, %r1834;
-	cvt.u64.u32 	%rd196, %r1882;
-	add.s64 	%rd197, %rd180, %rd196;
-	ld.shared.u8 	%r1883, [%rd197];
+	cvt.u64.u32 	%rd212, %r1882;
+	add.s64 	%rd213, %rd196, %rd212;
+	ld.shared.u8 	%r1883, [%rd213];
 	xor.b32  	%r1884, %r1883, 128;
 	prmt.b32 	%r895, %r1884, %r1825, %r1824;
 	// begin inline asm
@@ -1197,22 +1206,22 @@ $L__BB0_63:
 	mul.rn.f16x2 %r924, %r921, %r900;
 	// end inline asm
 	add.s32 	%r1885, %r1861, 64;
-	cvt.u64.u32 	%rd198, %r1885;
-	add.s64 	%rd199, %rd180, %rd198;
-	ld.shared.v4.u32 	{%r1886, %r1887, %r1888, %r1889}, [%rd199];
+	cvt.u64.u32 	%rd214, %r1885;
+	add.s64 	%rd215, %rd196, %rd214;
+	ld.shared.v4.u32 	{%r1886, %r1887, %r1888, %r1889}, [%rd215];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r841,%r906,%r847,%r912}, {%r1886,%r1887}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r853,%r918,%r859,%r924}, {%r1888,%r1889}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r940, [%rd181];
-	ld.shared.u32 	%r941, [%rd181+4];
+	ld.shared.u32 	%r940, [%rd197];
+	ld.shared.u32 	%r941, [%rd197+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r939, %r940, %r941, %r1672;
 	// end inline asm
-	ld.shared.u32 	%r944, [%rd181+4];
-	ld.shared.u32 	%r945, [%rd181+8];
+	ld.shared.u32 	%r944, [%rd197+4];
+	ld.shared.u32 	%r945, [%rd197+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r943, %r944, %r945, %r1672;
 	// end inline asm
@@ -1224,13 +1233,13 @@ $L__BB0_63:
 	shf.r.wrap.b32 %r951, %r943, %r943, %r1729;
 	// end inline asm
 	and.b32  	%r1891, %r951, 252645135;
-	ld.shared.u32 	%r956, [%rd181+128];
-	ld.shared.u32 	%r957, [%rd181+132];
+	ld.shared.u32 	%r956, [%rd197+128];
+	ld.shared.u32 	%r957, [%rd197+132];
 	// begin inline asm
 	shf.r.wrap.b32 %r955, %r956, %r957, %r1672;
 	// end inline asm
-	ld.shared.u32 	%r960, [%rd181+132];
-	ld.shared.u32 	%r961, [%rd181+136];
+	ld.shared.u32 	%r960, [%rd197+132];
+	ld.shared.u32 	%r961, [%rd197+136];
 	// begin inline asm
 	shf.r.wrap.b32 %r959, %r960, %r961, %r1672;
 	// end inline asm
@@ -1244,12 +1253,12 @@ $L__BB0_63:
 	and.b32  	%r1893, %r967, 808464432;
 	or.b32  	%r1894, %r1892, %r1890;
 	or.b32  	%r1895, %r1893, %r1891;
-	ld.shared.u16 	%r975, [%rd183];
+	ld.shared.u16 	%r975, [%rd199];
 	or.b32  	%r1896, %r1819, 196;
 	add.s32 	%r1897, %r1896, %r1806;
-	cvt.u64.u32 	%rd200, %r1897;
-	add.s64 	%rd201, %rd180, %rd200;
-	ld.shared.u8 	%r1898, [%rd201];
+	cvt.u64.u32 	%rd216, %r1897;
+	add.s64 	%rd217, %rd196, %rd216;
+	ld.shared.u8 	%r1898, [%rd217];
 	xor.b32  	%r1899, %r1898, 128;
 	prmt.b32 	%r972, %r1899, %r1825, %r1824;
 	// begin inline asm
@@ -1289,13 +1298,13 @@ $L__BB0_63:
 	// begin inline asm
 	mul.rn.f16x2 %r1001, %r998, %r977;
 	// end inline asm
-	ld.shared.u32 	%r1005, [%rd187];
-	ld.shared.u32 	%r1006, [%rd187+4];
+	ld.shared.u32 	%r1005, [%rd203];
+	ld.shared.u32 	%r1006, [%rd203+4];
 	// begin inline asm
 	shf.r.wrap.b32 %r1004, %r1005, %r1006, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r1009, [%rd187+4];
-	ld.shared.u32 	%r1010, [%rd187+8];
+	ld.shared.u32 	%r1009, [%rd203+4];
+	ld.shared.u32 	%r1010, [%rd203+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r1008, %r1009, %r1010, %r1737;
 	// end inline asm
@@ -1307,13 +1316,13 @@ $L__BB0_63:
 	shf.r.wrap.b32 %r1016, %r1008, %r1008, %r1729;
 	// end inline asm
 	and.b32  	%r1901, %r1016, 252645135;
-	ld.shared.u32 	%r1021, [%rd187+128];
-	ld.shared.u32 	%r1022, [%rd187+132];
+	ld.shared.u32 	%r1021, [%rd203+128];
+	ld.shared.u32 	%r1022, [%rd203+132];
 	// begin inline asm
 	shf.r.wrap.b32 %r1020, %r1021, %r1022, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r1025, [%rd187+132];
-	ld.shared.u32 	%r1026, [%rd187+136];
+	ld.shared.u32 	%r1025, [%rd203+132];
+	ld.shared.u32 	%r1026, [%rd203+136];
 	// begin inline asm
 	shf.r.wrap.b32 %r1024, %r1025, %r1026, %r1737;
 	// end inline asm
@@ -1327,11 +1336,11 @@ $L__BB0_63:
 	and.b32  	%r1903, %r1032, 808464432;
 	or.b32  	%r1904, %r1902, %r1900;
 	or.b32  	%r1905, %r1903, %r1901;
-	ld.shared.u16 	%r1040, [%rd189];
+	ld.shared.u16 	%r1040, [%rd205];
 	add.s32 	%r1906, %r1896, %r1834;
-	cvt.u64.u32 	%rd202, %r1906;
-	add.s64 	%rd203, %rd180, %rd202;
-	ld.shared.u8 	%r1907, [%rd203];
+	cvt.u64.u32 	%rd218, %r1906;
+	add.s64 	%rd219, %rd196, %rd218;
+	ld.shared.u8 	%r1907, [%rd219];
 	xor.b32  	%r1908, %r1907, 128;
 	prmt.b32 	%r1037, %r1908, %r1825, %r1824;
 	// begin inline asm
@@ -1372,22 +1381,22 @@ $L__BB0_63:
 	mul.rn.f16x2 %r1066, %r1063, %r1042;
 	// end inline asm
 	add.s32 	%r1909, %r1861, 128;
-	cvt.u64.u32 	%rd204, %r1909;
-	add.s64 	%rd205, %rd180, %rd204;
-	ld.shared.v4.u32 	{%r1910, %r1911, %r1912, %r1913}, [%rd205];
+	cvt.u64.u32 	%rd220, %r1909;
+	add.s64 	%rd221, %rd196, %rd220;
+	ld.shared.v4.u32 	{%r1910, %r1911, %r1912, %r1913}, [%rd221];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r983,%r1048,%r989,%r1054}, {%r1910,%r1911}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r995,%r1060,%r1001,%r1066}, {%r1912,%r1913}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1082, [%rd181+32];
-	ld.shared.u32 	%r1083, [%rd181+36];
+	ld.shared.u32 	%r1082, [%rd197+32];
+	ld.shared.u32 	%r1083, [%rd197+36];
 	// begin inline asm
 	shf.r.wrap.b32 %r1081, %r1082, %r1083, %r1672;
 	// end inline asm
-	ld.shared.u32 	%r1086, [%rd181+36];
-	ld.shared.u32 	%r1087, [%rd181+40];
+	ld.shared.u32 	%r1086, [%rd197+36];
+	ld.shared.u32 	%r1087, [%rd197+40];
 	// begin inline asm
 	shf.r.wrap.b32 %r1085, %r1086, %r1087, %r1672;
 	// end inline asm
@@ -1399,13 +1408,13 @@ $L__BB0_63:
 	shf.r.wrap.b32 %r1093, %r1085, %r1085, %r1729;
 	// end inline asm
 	and.b32  	%r1915, %r1093, 252645135;
-	ld.shared.u32 	%r1098, [%rd181+128];
-	ld.shared.u32 	%r1099, [%rd181+132];
+	ld.shared.u32 	%r1098, [%rd197+128];
+	ld.shared.u32 	%r1099, [%rd197+132];
 	// begin inline asm
 	shf.r.wrap.b32 %r1097, %r1098, %r1099, %r1672;
 	// end inline asm
-	ld.shared.u32 	%r1102, [%rd181+132];
-	ld.shared.u32 	%r1103, [%rd181+136];
+	ld.shared.u32 	%r1102, [%rd197+132];
+	ld.shared.u32 	%r1103, [%rd197+136];
 	// begin inline asm
 	shf.r.wrap.b32 %r1101, %r1102, %r1103, %r1672;
 	// end inline asm
@@ -1419,12 +1428,12 @@ $L__BB0_63:
 	and.b32  	%r1917, %r1109, 808464432;
 	or.b32  	%r1918, %r1916, %r1914;
 	or.b32  	%r1919, %r1917, %r1915;
-	ld.shared.u16 	%r1117, [%rd183];
+	ld.shared.u16 	%r1117, [%rd199];
 	or.b32  	%r1920, %r1819, 198;
 	add.s32 	%r1921, %r1920, %r1806;
-	cvt.u64.u32 	%rd206, %r1921;
-	add.s64 	%rd207, %rd180, %rd206;
-	ld.shared.u8 	%r1922, [%rd207];
+	cvt.u64.u32 	%rd222, %r1921;
+	add.s64 	%rd223, %rd196, %rd222;
+	ld.shared.u8 	%r1922, [%rd223];
 	xor.b32  	%r1923, %r1922, 128;
 	prmt.b32 	%r1114, %r1923, %r1825, %r1824;
 	// begin inline asm
@@ -1464,13 +1473,13 @@ $L__BB0_63:
 	// begin inline asm
 	mul.rn.f16x2 %r1143, %r1140, %r1119;
 	// end inline asm
-	ld.shared.u32 	%r1147, [%rd187+32];
-	ld.shared.u32 	%r1148, [%rd187+36];
+	ld.shared.u32 	%r1147, [%rd203+32];
+	ld.shared.u32 	%r1148, [%rd203+36];
 	// begin inline asm
 	shf.r.wrap.b32 %r1146, %r1147, %r1148, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r1151, [%rd187+36];
-	ld.shared.u32 	%r1152, [%rd187+40];
+	ld.shared.u32 	%r1151, [%rd203+36];
+	ld.shared.u32 	%r1152, [%rd203+40];
 	// begin inline asm
 	shf.r.wrap.b32 %r1150, %r1151, %r1152, %r1737;
 	// end inline asm
@@ -1482,13 +1491,13 @@ $L__BB0_63:
 	shf.r.wrap.b32 %r1158, %r1150, %r1150, %r1729;
 	// end inline asm
 	and.b32  	%r1925, %r1158, 252645135;
-	ld.shared.u32 	%r1163, [%rd187+128];
-	ld.shared.u32 	%r1164, [%rd187+132];
+	ld.shared.u32 	%r1163, [%rd203+128];
+	ld.shared.u32 	%r1164, [%rd203+132];
 	// begin inline asm
 	shf.r.wrap.b32 %r1162, %r1163, %r1164, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r1167, [%rd187+132];
-	ld.shared.u32 	%r1168, [%rd187+136];
+	ld.shared.u32 	%r1167, [%rd203+132];
+	ld.shared.u32 	%r1168, [%rd203+136];
 	// begin inline asm
 	shf.r.wrap.b32 %r1166, %r1167, %r1168, %r1737;
 	// end inline asm
@@ -1502,11 +1511,11 @@ $L__BB0_63:
 	and.b32  	%r1927, %r1174, 808464432;
 	or.b32  	%r1928, %r1926, %r1924;
 	or.b32  	%r1929, %r1927, %r1925;
-	ld.shared.u16 	%r1182, [%rd189];
+	ld.shared.u16 	%r1182, [%rd205];
 	add.s32 	%r1930, %r1920, %r1834;
-	cvt.u64.u32 	%rd208, %r1930;
-	add.s64 	%rd209, %rd180, %rd208;
-	ld.shared.u8 	%r1931, [%rd209];
+	cvt.u64.u32 	%rd224, %r1930;
+	add.s64 	%rd225, %rd196, %rd224;
+	ld.shared.u8 	%r1931, [%rd225];
 	xor.b32  	%r1932, %r1931, 128;
 	prmt.b32 	%r1179, %r1932, %r1825, %r1824;
 	// begin inline asm
@@ -1547,22 +1556,22 @@ $L__BB0_63:
 	mul.rn.f16x2 %r1208, %r1205, %r1184;
 	// end inline asm
 	add.s32 	%r1933, %r1861, 192;
-	cvt.u64.u32 	%rd210, %r1933;
-	add.s64 	%rd211, %rd180, %rd210;
-	ld.shared.v4.u32 	{%r1934, %r1935, %r1936, %r1937}, [%rd211];
+	cvt.u64.u32 	%rd226, %r1933;
+	add.s64 	%rd227, %rd196, %rd226;
+	ld.shared.v4.u32 	{%r1934, %r1935, %r1936, %r1937}, [%rd227];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1125,%r1190,%r1131,%r1196}, {%r1934,%r1935}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1137,%r1202,%r1143,%r1208}, {%r1936,%r1937}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1224, [%rd181+64];
-	ld.shared.u32 	%r1225, [%rd181+68];
+	ld.shared.u32 	%r1224, [%rd197+64];
+	ld.shared.u32 	%r1225, [%rd197+68];
 	// begin inline asm
 	shf.r.wrap.b32 %r1223, %r1224, %r1225, %r1672;
 	// end inline asm
-	ld.shared.u32 	%r1228, [%rd181+68];
-	ld.shared.u32 	%r1229, [%rd181+72];
+	ld.shared.u32 	%r1228, [%rd197+68];
+	ld.shared.u32 	%r1229, [%rd197+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r1227, %r1228, %r1229, %r1672;
 	// end inline asm
@@ -1574,13 +1583,13 @@ $L__BB0_63:
 	shf.r.wrap.b32 %r1235, %r1227, %r1227, %r1603;
 	// end inline asm
 	and.b32  	%r1939, %r1235, 252645135;
-	ld.shared.u32 	%r1240, [%rd181+160];
-	ld.shared.u32 	%r1241, [%rd181+164];
+	ld.shared.u32 	%r1240, [%rd197+160];
+	ld.shared.u32 	%r1241, [%rd197+164];
 	// begin inline asm
 	shf.r.wrap.b32 %r1239, %r1240, %r1241, %r1672;
 	// end inline asm
-	ld.shared.u32 	%r1244, [%rd181+164];
-	ld.shared.u32 	%r1245, [%rd181+168];
+	ld.shared.u32 	%r1244, [%rd197+164];
+	ld.shared.u32 	%r1245, [%rd197+168];
 	// begin inline asm
 	shf.r.wrap.b32 %r1243, %r1244, %r1245, %r1672;
 	// end inline asm
@@ -1594,12 +1603,12 @@ $L__BB0_63:
 	and.b32  	%r1941, %r1251, 808464432;
 	or.b32  	%r1942, %r1940, %r1938;
 	or.b32  	%r1943, %r1941, %r1939;
-	ld.shared.u16 	%r1259, [%rd183];
+	ld.shared.u16 	%r1259, [%rd199];
 	or.b32  	%r1944, %r1819, 200;
 	add.s32 	%r1945, %r1944, %r1806;
-	cvt.u64.u32 	%rd212, %r1945;
-	add.s64 	%rd213, %rd180, %rd212;
-	ld.shared.u8 	%r1946, [%rd213];
+	cvt.u64.u32 	%rd228, %r1945;
+	add.s64 	%rd229, %rd196, %rd228;
+	ld.shared.u8 	%r1946, [%rd229];
 	xor.b32  	%r1947, %r1946, 128;
 	prmt.b32 	%r1256, %r1947, %r1825, %r1824;
 	// begin inline asm
@@ -1639,13 +1648,13 @@ $L__BB0_63:
 	// begin inline asm
 	mul.rn.f16x2 %r1285, %r1282, %r1261;
 	// end inline asm
-	ld.shared.u32 	%r1289, [%rd187+64];
-	ld.shared.u32 	%r1290, [%rd187+68];
+	ld.shared.u32 	%r1289, [%rd203+64];
+	ld.shared.u32 	%r1290, [%rd203+68];
 	// begin inline asm
 	shf.r.wrap.b32 %r1288, %r1289, %r1290, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r1293, [%rd187+68];
-	ld.shared.u32 	%r1294, [%rd187+72];
+	ld.shared.u32 	%r1293, [%rd203+68];
+	ld.shared.u32 	%r1294, [%rd203+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r1292, %r1293, %r1294, %r1737;
 	// end inline asm
@@ -1657,13 +1666,13 @@ $L__BB0_63:
 	shf.r.wrap.b32 %r1300, %r1292, %r1292, %r1603;
 	// end inline asm
 	and.b32  	%r1949, %r1300, 252645135;
-	ld.shared.u32 	%r1305, [%rd187+160];
-	ld.shared.u32 	%r1306, [%rd187+164];
+	ld.shared.u32 	%r1305, [%rd203+160];
+	ld.shared.u32 	%r1306, [%rd203+164];
 	// begin inline asm
 	shf.r.wrap.b32 %r1304, %r1305, %r1306, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r1309, [%rd187+164];
-	ld.shared.u32 	%r1310, [%rd187+168];
+	ld.shared.u32 	%r1309, [%rd203+164];
+	ld.shared.u32 	%r1310, [%rd203+168];
 	// begin inline asm
 	shf.r.wrap.b32 %r1308, %r1309, %r1310, %r1737;
 	// end inline asm
@@ -1677,11 +1686,11 @@ $L__BB0_63:
 	and.b32  	%r1951, %r1316, 808464432;
 	or.b32  	%r1952, %r1950, %r1948;
 	or.b32  	%r1953, %r1951, %r1949;
-	ld.shared.u16 	%r1324, [%rd189];
+	ld.shared.u16 	%r1324, [%rd205];
 	add.s32 	%r1954, %r1944, %r1834;
-	cvt.u64.u32 	%rd214, %r1954;
-	add.s64 	%rd215, %rd180, %rd214;
-	ld.shared.u8 	%r1955, [%rd215];
+	cvt.u64.u32 	%rd230, %r1954;
+	add.s64 	%rd231, %rd196, %rd230;
+	ld.shared.u8 	%r1955, [%rd231];
 	xor.b32  	%r1956, %r1955, 128;
 	prmt.b32 	%r1321, %r1956, %r1825, %r1824;
 	// begin inline asm
@@ -1722,22 +1731,22 @@ $L__BB0_63:
 	mul.rn.f16x2 %r1350, %r1347, %r1326;
 	// end inline asm
 	add.s32 	%r1957, %r1861, 256;
-	cvt.u64.u32 	%rd216, %r1957;
-	add.s64 	%rd217, %rd180, %rd216;
-	ld.shared.v4.u32 	{%r1958, %r1959, %r1960, %r1961}, [%rd217];
+	cvt.u64.u32 	%rd232, %r1957;
+	add.s64 	%rd233, %rd196, %rd232;
+	ld.shared.v4.u32 	{%r1958, %r1959, %r1960, %r1961}, [%rd233];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1267,%r1332,%r1273,%r1338}, {%r1958,%r1959}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1279,%r1344,%r1285,%r1350}, {%r1960,%r1961}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1366, [%rd181+96];
-	ld.shared.u32 	%r1367, [%rd181+100];
+	ld.shared.u32 	%r1366, [%rd197+96];
+	ld.shared.u32 	%r1367, [%rd197+100];
 	// begin inline asm
 	shf.r.wrap.b32 %r1365, %r1366, %r1367, %r1672;
 	// end inline asm
-	ld.shared.u32 	%r1370, [%rd181+100];
-	ld.shared.u32 	%r1371, [%rd181+104];
+	ld.shared.u32 	%r1370, [%rd197+100];
+	ld.shared.u32 	%r1371, [%rd197+104];
 	// begin inline asm
 	shf.r.wrap.b32 %r1369, %r1370, %r1371, %r1672;
 	// end inline asm
@@ -1749,13 +1758,13 @@ $L__BB0_63:
 	shf.r.wrap.b32 %r1377, %r1369, %r1369, %r1603;
 	// end inline asm
 	and.b32  	%r1963, %r1377, 252645135;
-	ld.shared.u32 	%r1382, [%rd181+160];
-	ld.shared.u32 	%r1383, [%rd181+164];
+	ld.shared.u32 	%r1382, [%rd197+160];
+	ld.shared.u32 	%r1383, [%rd197+164];
 	// begin inline asm
 	shf.r.wrap.b32 %r1381, %r1382, %r1383, %r1672;
 	// end inline asm
-	ld.shared.u32 	%r1386, [%rd181+164];
-	ld.shared.u32 	%r1387, [%rd181+168];
+	ld.shared.u32 	%r1386, [%rd197+164];
+	ld.shared.u32 	%r1387, [%rd197+168];
 	// begin inline asm
 	shf.r.wrap.b32 %r1385, %r1386, %r1387, %r1672;
 	// end inline asm
@@ -1769,12 +1778,12 @@ $L__BB0_63:
 	and.b32  	%r1965, %r1393, 808464432;
 	or.b32  	%r1966, %r1964, %r1962;
 	or.b32  	%r1967, %r1965, %r1963;
-	ld.shared.u16 	%r1401, [%rd183];
+	ld.shared.u16 	%r1401, [%rd199];
 	or.b32  	%r1968, %r1819, 202;
 	add.s32 	%r1969, %r1968, %r1806;
-	cvt.u64.u32 	%rd218, %r1969;
-	add.s64 	%rd219, %rd180, %rd218;
-	ld.shared.u8 	%r1970, [%rd219];
+	cvt.u64.u32 	%rd234, %r1969;
+	add.s64 	%rd235, %rd196, %rd234;
+	ld.shared.u8 	%r1970, [%rd235];
 	xor.b32  	%r1971, %r1970, 128;
 	prmt.b32 	%r1398, %r1971, %r1825, %r1824;
 	// begin inline asm
@@ -1814,13 +1823,13 @@ $L__BB0_63:
 	// begin inline asm
 	mul.rn.f16x2 %r1427, %r1424, %r1403;
 	// end inline asm
-	ld.shared.u32 	%r1431, [%rd187+96];
-	ld.shared.u32 	%r1432, [%rd187+100];
+	ld.shared.u32 	%r1431, [%rd203+96];
+	ld.shared.u32 	%r1432, [%rd203+100];
 	// begin inline asm
 	shf.r.wrap.b32 %r1430, %r1431, %r1432, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r1435, [%rd187+100];
-	ld.shared.u32 	%r1436, [%rd187+104];
+	ld.shared.u32 	%r1435, [%rd203+100];
+	ld.shared.u32 	%r1436, [%rd203+104];
 	// begin inline asm
 	shf.r.wrap.b32 %r1434, %r1435, %r1436, %r1737;
 	// end inline asm
@@ -1832,13 +1841,13 @@ $L__BB0_63:
 	shf.r.wrap.b32 %r1442, %r1434, %r1434, %r1603;
 	// end inline asm
 	and.b32  	%r1973, %r1442, 252645135;
-	ld.shared.u32 	%r1447, [%rd187+160];
-	ld.shared.u32 	%r1448, [%rd187+164];
+	ld.shared.u32 	%r1447, [%rd203+160];
+	ld.shared.u32 	%r1448, [%rd203+164];
 	// begin inline asm
 	shf.r.wrap.b32 %r1446, %r1447, %r1448, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r1451, [%rd187+164];
-	ld.shared.u32 	%r1452, [%rd187+168];
+	ld.shared.u32 	%r1451, [%rd203+164];
+	ld.shared.u32 	%r1452, [%rd203+168];
 	// begin inline asm
 	shf.r.wrap.b32 %r1450, %r1451, %r1452, %r1737;
 	// end inline asm
@@ -1852,11 +1861,11 @@ $L__BB0_63:
 	and.b32  	%r1975, %r1458, 808464432;
 	or.b32  	%r1976, %r1974, %r1972;
 	or.b32  	%r1977, %r1975, %r1973;
-	ld.shared.u16 	%r1466, [%rd189];
+	ld.shared.u16 	%r1466, [%rd205];
 	add.s32 	%r1978, %r1968, %r1834;
-	cvt.u64.u32 	%rd220, %r1978;
-	add.s64 	%rd221, %rd180, %rd220;
-	ld.shared.u8 	%r1979, [%rd221];
+	cvt.u64.u32 	%rd236, %r1978;
+	add.s64 	%rd237, %rd196, %rd236;
+	ld.shared.u8 	%r1979, [%rd237];
 	xor.b32  	%r1980, %r1979, 128;
 	prmt.b32 	%r1463, %r1980, %r1825, %r1824;
 	// begin inline asm
@@ -1897,22 +1906,22 @@ $L__BB0_63:
 	mul.rn.f16x2 %r1492, %r1489, %r1468;
 	// end inline asm
 	add.s32 	%r1981, %r1861, 320;
-	cvt.u64.u32 	%rd222, %r1981;
-	add.s64 	%rd223, %rd180, %rd222;
-	ld.shared.v4.u32 	{%r1982, %r1983, %r1984, %r1985}, [%rd223];
+	cvt.u64.u32 	%rd238, %r1981;
+	add.s64 	%rd239, %rd196, %rd238;
+	ld.shared.v4.u32 	{%r1982, %r1983, %r1984, %r1985}, [%rd239];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1409,%r1474,%r1415,%r1480}, {%r1982,%r1983}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1421,%r1486,%r1427,%r1492}, {%r1984,%r1985}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1508, [%rd181+64];
-	ld.shared.u32 	%r1509, [%rd181+68];
+	ld.shared.u32 	%r1508, [%rd197+64];
+	ld.shared.u32 	%r1509, [%rd197+68];
 	// begin inline asm
 	shf.r.wrap.b32 %r1507, %r1508, %r1509, %r1672;
 	// end inline asm
-	ld.shared.u32 	%r1512, [%rd181+68];
-	ld.shared.u32 	%r1513, [%rd181+72];
+	ld.shared.u32 	%r1512, [%rd197+68];
+	ld.shared.u32 	%r1513, [%rd197+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r1511, %r1512, %r1513, %r1672;
 	// end inline asm
@@ -1924,13 +1933,13 @@ $L__BB0_63:
 	shf.r.wrap.b32 %r1519, %r1511, %r1511, %r1729;
 	// end inline asm
 	and.b32  	%r1987, %r1519, 252645135;
-	ld.shared.u32 	%r1524, [%rd181+160];
-	ld.shared.u32 	%r1525, [%rd181+164];
+	ld.shared.u32 	%r1524, [%rd197+160];
+	ld.shared.u32 	%r1525, [%rd197+164];
 	// begin inline asm
 	shf.r.wrap.b32 %r1523, %r1524, %r1525, %r1672;
 	// end inline asm
-	ld.shared.u32 	%r1528, [%rd181+164];
-	ld.shared.u32 	%r1529, [%rd181+168];
+	ld.shared.u32 	%r1528, [%rd197+164];
+	ld.shared.u32 	%r1529, [%rd197+168];
 	// begin inline asm
 	shf.r.wrap.b32 %r1527, %r1528, %r1529, %r1672;
 	// end inline asm
@@ -1944,12 +1953,12 @@ $L__BB0_63:
 	and.b32  	%r1989, %r1535, 808464432;
 	or.b32  	%r1990, %r1988, %r1986;
 	or.b32  	%r1991, %r1989, %r1987;
-	ld.shared.u16 	%r1543, [%rd183];
+	ld.shared.u16 	%r1543, [%rd199];
 	or.b32  	%r1992, %r1819, 204;
 	add.s32 	%r1993, %r1992, %r1806;
-	cvt.u64.u32 	%rd224, %r1993;
-	add.s64 	%rd225, %rd180, %rd224;
-	ld.shared.u8 	%r1994, [%rd225];
+	cvt.u64.u32 	%rd240, %r1993;
+	add.s64 	%rd241, %rd196, %rd240;
+	ld.shared.u8 	%r1994, [%rd241];
 	xor.b32  	%r1995, %r1994, 128;
 	prmt.b32 	%r1540, %r1995, %r1825, %r1824;
 	// begin inline asm
@@ -1989,13 +1998,13 @@ $L__BB0_63:
 	// begin inline asm
 	mul.rn.f16x2 %r1569, %r1566, %r1545;
 	// end inline asm
-	ld.shared.u32 	%r1573, [%rd187+64];
-	ld.shared.u32 	%r1574, [%rd187+68];
+	ld.shared.u32 	%r1573, [%rd203+64];
+	ld.shared.u32 	%r1574, [%rd203+68];
 	// begin inline asm
 	shf.r.wrap.b32 %r1572, %r1573, %r1574, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r1577, [%rd187+68];
-	ld.shared.u32 	%r1578, [%rd187+72];
+	ld.shared.u32 	%r1577, [%rd203+68];
+	ld.shared.u32 	%r1578, [%rd203+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r1576, %r1577, %r1578, %r1737;
 	// end inline asm
@@ -2007,13 +2016,13 @@ $L__BB0_63:
 	shf.r.wrap.b32 %r1584, %r1576, %r1576, %r1729;
 	// end inline asm
 	and.b32  	%r1997, %r1584, 252645135;
-	ld.shared.u32 	%r1589, [%rd187+160];
-	ld.shared.u32 	%r1590, [%rd187+164];
+	ld.shared.u32 	%r1589, [%rd203+160];
+	ld.shared.u32 	%r1590, [%rd203+164];
 	// begin inline asm
 	shf.r.wrap.b32 %r1588, %r1589, %r1590, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r1593, [%rd187+164];
-	ld.shared.u32 	%r1594, [%rd187+168];
+	ld.shared.u32 	%r1593, [%rd203+164];
+	ld.shared.u32 	%r1594, [%rd203+168];
 	// begin inline asm
 	shf.r.wrap.b32 %r1592, %r1593, %r1594, %r1737;
 	// end inline asm
@@ -2027,11 +2036,11 @@ $L__BB0_63:
 	and.b32  	%r1999, %r1600, 808464432;
 	or.b32  	%r2000, %r1998, %r1996;
 	or.b32  	%r2001, %r1999, %r1997;
-	ld.shared.u16 	%r1608, [%rd189];
+	ld.shared.u16 	%r1608, [%rd205];
 	add.s32 	%r2002, %r1992, %r1834;
-	cvt.u64.u32 	%rd226, %r2002;
-	add.s64 	%rd227, %rd180, %rd226;
-	ld.shared.u8 	%r2003, [%rd227];
+	cvt.u64.u32 	%rd242, %r2002;
+	add.s64 	%rd243, %rd196, %rd242;
+	ld.shared.u8 	%r2003, [%rd243];
 	xor.b32  	%r2004, %r2003, 128;
 	prmt.b32 	%r1605, %r2004, %r1825, %r1824;
 	// begin inline asm
@@ -2072,22 +2081,22 @@ $L__BB0_63:
 	mul.rn.f16x2 %r1634, %r1631, %r1610;
 	// end inline asm
 	add.s32 	%r2005, %r1861, 384;
-	cvt.u64.u32 	%rd228, %r2005;
-	add.s64 	%rd229, %rd180, %rd228;
-	ld.shared.v4.u32 	{%r2006, %r2007, %r2008, %r2009}, [%rd229];
+	cvt.u64.u32 	%rd244, %r2005;
+	add.s64 	%rd245, %rd196, %rd244;
+	ld.shared.v4.u32 	{%r2006, %r2007, %r2008, %r2009}, [%rd245];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1551,%r1616,%r1557,%r1622}, {%r2006,%r2007}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1563,%r1628,%r1569,%r1634}, {%r2008,%r2009}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1650, [%rd181+96];
-	ld.shared.u32 	%r1651, [%rd181+100];
+	ld.shared.u32 	%r1650, [%rd197+96];
+	ld.shared.u32 	%r1651, [%rd197+100];
 	// begin inline asm
 	shf.r.wrap.b32 %r1649, %r1650, %r1651, %r1672;
 	// end inline asm
-	ld.shared.u32 	%r1654, [%rd181+100];
-	ld.shared.u32 	%r1655, [%rd181+104];
+	ld.shared.u32 	%r1654, [%rd197+100];
+	ld.shared.u32 	%r1655, [%rd197+104];
 	// begin inline asm
 	shf.r.wrap.b32 %r1653, %r1654, %r1655, %r1672;
 	// end inline asm
@@ -2099,13 +2108,13 @@ $L__BB0_63:
 	shf.r.wrap.b32 %r1661, %r1653, %r1653, %r1729;
 	// end inline asm
 	and.b32  	%r2011, %r1661, 252645135;
-	ld.shared.u32 	%r1666, [%rd181+160];
-	ld.shared.u32 	%r1667, [%rd181+164];
+	ld.shared.u32 	%r1666, [%rd197+160];
+	ld.shared.u32 	%r1667, [%rd197+164];
 	// begin inline asm
 	shf.r.wrap.b32 %r1665, %r1666, %r1667, %r1672;
 	// end inline asm
-	ld.shared.u32 	%r1670, [%rd181+164];
-	ld.shared.u32 	%r1671, [%rd181+168];
+	ld.shared.u32 	%r1670, [%rd197+164];
+	ld.shared.u32 	%r1671, [%rd197+168];
 	// begin inline asm
 	shf.r.wrap.b32 %r1669, %r1670, %r1671, %r1672;
 	// end inline asm
@@ -2119,12 +2128,12 @@ $L__BB0_63:
 	and.b32  	%r2013, %r1677, 808464432;
 	or.b32  	%r2014, %r2012, %r2010;
 	or.b32  	%r2015, %r2013, %r2011;
-	ld.shared.u16 	%r1685, [%rd183];
+	ld.shared.u16 	%r1685, [%rd199];
 	or.b32  	%r2016, %r1819, 206;
 	add.s32 	%r2017, %r2016, %r1806;
-	cvt.u64.u32 	%rd230, %r2017;
-	add.s64 	%rd231, %rd180, %rd230;
-	ld.shared.u8 	%r2018, [%rd231];
+	cvt.u64.u32 	%rd246, %r2017;
+	add.s64 	%rd247, %rd196, %rd246;
+	ld.shared.u8 	%r2018, [%rd247];
 	xor.b32  	%r2019, %r2018, 128;
 	prmt.b32 	%r1682, %r2019, %r1825, %r1824;
 	// begin inline asm
@@ -2164,13 +2173,13 @@ $L__BB0_63:
 	// begin inline asm
 	mul.rn.f16x2 %r1711, %r1708, %r1687;
 	// end inline asm
-	ld.shared.u32 	%r1715, [%rd187+96];
-	ld.shared.u32 	%r1716, [%rd187+100];
+	ld.shared.u32 	%r1715, [%rd203+96];
+	ld.shared.u32 	%r1716, [%rd203+100];
 	// begin inline asm
 	shf.r.wrap.b32 %r1714, %r1715, %r1716, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r1719, [%rd187+100];
-	ld.shared.u32 	%r1720, [%rd187+104];
+	ld.shared.u32 	%r1719, [%rd203+100];
+	ld.shared.u32 	%r1720, [%rd203+104];
 	// begin inline asm
 	shf.r.wrap.b32 %r1718, %r1719, %r1720, %r1737;
 	// end inline asm
@@ -2182,13 +2191,13 @@ $L__BB0_63:
 	shf.r.wrap.b32 %r1726, %r1718, %r1718, %r1729;
 	// end inline asm
 	and.b32  	%r2021, %r1726, 252645135;
-	ld.shared.u32 	%r1731, [%rd187+160];
-	ld.shared.u32 	%r1732, [%rd187+164];
+	ld.shared.u32 	%r1731, [%rd203+160];
+	ld.shared.u32 	%r1732, [%rd203+164];
 	// begin inline asm
 	shf.r.wrap.b32 %r1730, %r1731, %r1732, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r1735, [%rd187+164];
-	ld.shared.u32 	%r1736, [%rd187+168];
+	ld.shared.u32 	%r1735, [%rd203+164];
+	ld.shared.u32 	%r1736, [%rd203+168];
 	// begin inline asm
 	shf.r.wrap.b32 %r1734, %r1735, %r1736, %r1737;
 	// end inline asm
@@ -2202,11 +2211,11 @@ $L__BB0_63:
 	and.b32  	%r2023, %r1742, 808464432;
 	or.b32  	%r2024, %r2022, %r2020;
 	or.b32  	%r2025, %r2023, %r2021;
-	ld.shared.u16 	%r1750, [%rd189];
+	ld.shared.u16 	%r1750, [%rd205];
 	add.s32 	%r2026, %r2016, %r1834;
-	cvt.u64.u32 	%rd232, %r2026;
-	add.s64 	%rd233, %rd180, %rd232;
-	ld.shared.u8 	%r2027, [%rd233];
+	cvt.u64.u32 	%rd248, %r2026;
+	add.s64 	%rd249, %rd196, %rd248;
+	ld.shared.u8 	%r2027, [%rd249];
 	xor.b32  	%r2028, %r2027, 128;
 	prmt.b32 	%r1747, %r2028, %r1825, %r1824;
 	// begin inline asm
@@ -2247,9 +2256,9 @@ $L__BB0_63:
 	mul.rn.f16x2 %r1776, %r1773, %r1752;
 	// end inline asm
 	add.s32 	%r2029, %r1861, 448;
-	cvt.u64.u32 	%rd234, %r2029;
-	add.s64 	%rd235, %rd180, %rd234;
-	ld.shared.v4.u32 	{%r2030, %r2031, %r2032, %r2033}, [%rd235];
+	cvt.u64.u32 	%rd250, %r2029;
+	add.s64 	%rd251, %rd196, %rd250;
+	ld.shared.v4.u32 	{%r2030, %r2031, %r2032, %r2033}, [%rd251];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1693,%r1758,%r1699,%r1764}, {%r2030,%r2031}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -2262,37 +2271,37 @@ $L__BB0_65:
 	bar.sync 	0;
 	shr.u32 	%r2036, %r2311, 4;
 	and.b32  	%r2037, %r2036, 268435454;
-	add.s32 	%r2038, %r2340, %r2037;
+	add.s32 	%r2038, %r2341, %r2037;
 	setp.gt.s32 	%p62, %r35, %r2038;
 	and.pred  	%p63, %p62, %p18;
 	@%p63 bra 	$L__BB0_66;
 	bra.uni 	$L__BB0_84;
 
 $L__BB0_66:
-	shr.u32 	%r2342, %r4, 5;
+	shr.u32 	%r2343, %r4, 5;
 
 $L__BB0_67:
 	.pragma "nounroll";
-	setp.lt.u32 	%p64, %r2342, 8;
-	selp.b64 	%rd236, %rd21, %rd320, %p64;
-	shl.b32 	%r2044, %r2342, 2;
+	setp.lt.u32 	%p64, %r2343, 8;
+	selp.b64 	%rd252, %rd21, %rd344, %p64;
+	shl.b32 	%r2044, %r2343, 2;
 	and.b32  	%r2045, %r2044, 28;
 	// begin inline asm
-	mov.b64 {%r2040,%r2041}, %rd236;
+	mov.b64 {%r2040,%r2041}, %rd252;
 	// end inline asm
 	mov.u32 	%r2046, 31;
 	mov.u32 	%r2047, -1;
 	shfl.sync.idx.b32 	%r2043|%p65, %r2041, %r2045, %r2046, %r2047;
 	shfl.sync.idx.b32 	%r2042|%p66, %r2040, %r2045, %r2046, %r2047;
 	// begin inline asm
-	mov.b64 %rd237, {%r2042,%r2043};
+	mov.b64 %rd253, {%r2042,%r2043};
 	// end inline asm
 	and.b32  	%r2051, %r36, 2147483520;
 	or.b32  	%r2052, %r2051, 32;
-	mad.lo.s32 	%r2053, %r2342, %r2052, %r2341;
-	cvt.u32.u64 	%r2054, %rd237;
+	mad.lo.s32 	%r2053, %r2343, %r2052, %r2342;
+	cvt.u32.u64 	%r2054, %rd253;
 	shl.b32 	%r2055, %r5, 1;
-	add.s32 	%r2056, %r2340, %r2055;
+	add.s32 	%r2056, %r2341, %r2055;
 	mul.lo.s32 	%r2057, %r2056, 210;
 	add.s32 	%r2058, %r2057, %r2054;
 	and.b32  	%r2059, %r2058, 31;
@@ -2304,7 +2313,7 @@ $L__BB0_67:
 	min.s32 	%r105, %r104, %r2063;
 	sub.s32 	%r2064, %r2057, %r2059;
 	cvt.s64.s32 	%rd35, %r2064;
-	cvt.u32.u64 	%r2065, %rd180;
+	cvt.u32.u64 	%r2065, %rd196;
 	add.s32 	%r106, %r2053, %r2065;
 	shl.b32 	%r2067, %r4, 4;
 	and.b32  	%r2068, %r2067, 496;
@@ -2312,13 +2321,13 @@ $L__BB0_67:
 	setp.gt.s32 	%p67, %r2069, %r105;
 	@%p67 bra 	$L__BB0_69;
 
-	cvt.u64.u32 	%rd240, %r2068;
-	add.s64 	%rd241, %rd240, %rd35;
+	cvt.u64.u32 	%rd258, %r2068;
+	add.s64 	%rd259, %rd258, %rd35;
 	add.s32 	%r2070, %r106, %r2068;
-	cvta.to.global.u64 	%rd242, %rd237;
-	add.s64 	%rd239, %rd242, %rd241;
+	cvta.to.global.u64 	%rd260, %rd253;
+	add.s64 	%rd256, %rd260, %rd259;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2070], [%rd239], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r2070], [%rd256], 16, %rd255;
 	// end inline asm
 
 $L__BB0_69:
@@ -2327,13 +2336,13 @@ $L__BB0_69:
 	@%p68 bra 	$L__BB0_71;
 
 	or.b32  	%r2082, %r2068, 512;
-	cvt.u64.u32 	%rd244, %r2082;
-	add.s64 	%rd245, %rd244, %rd35;
+	cvt.u64.u32 	%rd264, %r2082;
+	add.s64 	%rd265, %rd264, %rd35;
 	add.s32 	%r2078, %r106, %r2082;
-	cvta.to.global.u64 	%rd246, %rd237;
-	add.s64 	%rd243, %rd246, %rd245;
+	cvta.to.global.u64 	%rd266, %rd253;
+	add.s64 	%rd262, %rd266, %rd265;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2078], [%rd243], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r2078], [%rd262], 16, %rd255;
 	// end inline asm
 
 $L__BB0_71:
@@ -2342,13 +2351,13 @@ $L__BB0_71:
 	@%p69 bra 	$L__BB0_73;
 
 	or.b32  	%r2091, %r2068, 1024;
-	cvt.u64.u32 	%rd248, %r2091;
-	add.s64 	%rd249, %rd248, %rd35;
+	cvt.u64.u32 	%rd270, %r2091;
+	add.s64 	%rd271, %rd270, %rd35;
 	add.s32 	%r2087, %r106, %r2091;
-	cvta.to.global.u64 	%rd250, %rd237;
-	add.s64 	%rd247, %rd250, %rd249;
+	cvta.to.global.u64 	%rd272, %rd253;
+	add.s64 	%rd268, %rd272, %rd271;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2087], [%rd247], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r2087], [%rd268], 16, %rd255;
 	// end inline asm
 
 $L__BB0_73:
@@ -2357,13 +2366,13 @@ $L__BB0_73:
 	@%p70 bra 	$L__BB0_75;
 
 	or.b32  	%r2100, %r2068, 1536;
-	cvt.u64.u32 	%rd252, %r2100;
-	add.s64 	%rd253, %rd252, %rd35;
+	cvt.u64.u32 	%rd276, %r2100;
+	add.s64 	%rd277, %rd276, %rd35;
 	add.s32 	%r2096, %r106, %r2100;
-	cvta.to.global.u64 	%rd254, %rd237;
-	add.s64 	%rd251, %rd254, %rd253;
+	cvta.to.global.u64 	%rd278, %rd253;
+	add.s64 	%rd274, %rd278, %rd277;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2096], [%rd251], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r2096], [%rd274], 16, %rd255;
 	// end inline asm
 
 $L__BB0_75:
@@ -2372,22 +2381,23 @@ $L__BB0_75:
 	setp.ge.s32 	%p71, %r2105, %r104;
 	@%p71 bra 	$L__BB0_83;
 
-	shl.b32 	%r2321, %r5, 1;
-	add.s32 	%r2320, %r2340, %r2321;
-	sub.s32 	%r2319, %r35, %r2320;
+	shl.b32 	%r2322, %r5, 1;
+	add.s32 	%r2321, %r2341, %r2322;
+	sub.s32 	%r2320, %r98, %r2321;
+	sub.s32 	%r2319, %r35, %r2321;
 	min.s32 	%r2318, %r2319, %r5;
-	cvt.u32.u64 	%r2317, %rd237;
+	cvt.u32.u64 	%r2317, %rd253;
 	mov.u32 	%r2109, -211;
 	sub.s32 	%r2110, %r2109, %r2068;
 	not.b32 	%r2115, %r35;
-	add.s32 	%r2116, %r2320, %r2115;
+	add.s32 	%r2116, %r2321, %r2115;
 	not.b32 	%r2117, %r5;
 	max.s32 	%r2118, %r2116, %r2117;
 	mad.lo.s32 	%r2119, %r2118, -210, %r2110;
-	mad.lo.s32 	%r2121, %r2320, 210, %r2317;
+	mad.lo.s32 	%r2121, %r2321, 210, %r2317;
 	and.b32  	%r2122, %r2121, 31;
 	add.s32 	%r2123, %r2119, %r2122;
-	mad.lo.s32 	%r2125, %r2062, 210, %r2122;
+	mad.lo.s32 	%r2125, %r2320, 210, %r2122;
 	mad.lo.s32 	%r2128, %r2318, 210, %r2122;
 	min.s32 	%r2129, %r2128, %r2125;
 	and.b32  	%r2130, %r2129, -16;
@@ -2396,35 +2406,35 @@ $L__BB0_75:
 	add.s32 	%r2132, %r2131, 1;
 	and.b32  	%r2133, %r2132, 3;
 	setp.eq.s32 	%p72, %r2133, 0;
-	add.s32 	%r2343, %r2130, %r2068;
+	add.s32 	%r2344, %r2130, %r2068;
 	@%p72 bra 	$L__BB0_80;
 
 	add.s32 	%r2153, %r2130, %r2068;
-	cvt.s64.s32 	%rd256, %r2153;
-	add.s64 	%rd257, %rd256, %rd35;
+	cvt.s64.s32 	%rd280, %r2153;
+	add.s64 	%rd281, %rd280, %rd35;
 	sub.s32 	%r2154, %r2129, %r2153;
 	max.s32 	%r2135, %r2154, 0;
 	add.s32 	%r2134, %r106, %r2153;
-	cvta.to.global.u64 	%rd258, %rd237;
-	add.s64 	%rd255, %rd258, %rd257;
+	cvta.to.global.u64 	%rd282, %rd253;
+	add.s64 	%rd279, %rd282, %rd281;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2134], [%rd255], 16, %r2135;
+	cp.async.cg.shared.global [%r2134], [%rd279], 16, %r2135;
 	// end inline asm
 	setp.eq.s32 	%p73, %r2133, 1;
-	add.s32 	%r2343, %r2153, 512;
+	add.s32 	%r2344, %r2153, 512;
 	@%p73 bra 	$L__BB0_80;
 
 	add.s32 	%r2187, %r2153, 512;
-	cvt.s64.s32 	%rd260, %r2187;
-	add.s64 	%rd261, %rd260, %rd35;
+	cvt.s64.s32 	%rd284, %r2187;
+	add.s64 	%rd285, %rd284, %rd35;
 	sub.s32 	%r2188, %r2129, %r2187;
 	max.s32 	%r2168, %r2188, 0;
 	add.s32 	%r2167, %r106, %r2187;
-	add.s64 	%rd259, %rd258, %rd261;
+	add.s64 	%rd283, %rd282, %rd285;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2167], [%rd259], 16, %r2168;
+	cp.async.cg.shared.global [%r2167], [%rd283], 16, %r2168;
 	// end inline asm
-	add.s32 	%r2343, %r2153, 1024;
+	add.s32 	%r2344, %r2153, 1024;
 	mov.u32 	%r2189, -211;
 	sub.s32 	%r2190, %r2189, %r2068;
 	mad.lo.s32 	%r2195, %r2118, -210, %r2190;
@@ -2437,75 +2447,75 @@ $L__BB0_75:
 	@%p74 bra 	$L__BB0_80;
 
 	add.s32 	%r2221, %r2153, 1024;
-	cvt.s64.s32 	%rd264, %r2221;
-	add.s64 	%rd265, %rd264, %rd35;
+	cvt.s64.s32 	%rd288, %r2221;
+	add.s64 	%rd289, %rd288, %rd35;
 	sub.s32 	%r2222, %r105, %r2221;
 	max.s32 	%r2202, %r2222, 0;
 	add.s32 	%r2201, %r106, %r2221;
-	add.s64 	%rd263, %rd258, %rd265;
+	add.s64 	%rd287, %rd282, %rd289;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2201], [%rd263], 16, %r2202;
+	cp.async.cg.shared.global [%r2201], [%rd287], 16, %r2202;
 	// end inline asm
-	add.s32 	%r2343, %r2105, 1536;
+	add.s32 	%r2344, %r2105, 1536;
 
 $L__BB0_80:
 	setp.lt.u32 	%p75, %r107, 1536;
 	@%p75 bra 	$L__BB0_83;
 
-	cvta.to.global.u64 	%rd36, %rd237;
+	cvta.to.global.u64 	%rd36, %rd253;
 
 $L__BB0_82:
-	cvt.s64.s32 	%rd271, %r2343;
-	add.s64 	%rd272, %rd271, %rd35;
-	sub.s32 	%r2233, %r105, %r2343;
+	cvt.s64.s32 	%rd295, %r2344;
+	add.s64 	%rd296, %rd295, %rd35;
+	sub.s32 	%r2233, %r105, %r2344;
 	max.s32 	%r2226, %r2233, 0;
-	add.s64 	%rd267, %rd36, %rd272;
-	add.s32 	%r2225, %r106, %r2343;
+	add.s64 	%rd291, %rd36, %rd296;
+	add.s32 	%r2225, %r106, %r2344;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2225], [%rd267], 16, %r2226;
+	cp.async.cg.shared.global [%r2225], [%rd291], 16, %r2226;
 	// end inline asm
-	add.s32 	%r2234, %r2343, 512;
-	cvt.s64.s32 	%rd273, %r2234;
-	add.s64 	%rd274, %rd273, %rd35;
+	add.s32 	%r2234, %r2344, 512;
+	cvt.s64.s32 	%rd297, %r2234;
+	add.s64 	%rd298, %rd297, %rd35;
 	sub.s32 	%r2235, %r105, %r2234;
 	max.s32 	%r2228, %r2235, 0;
 	add.s32 	%r2227, %r106, %r2234;
-	add.s64 	%rd268, %rd36, %rd274;
+	add.s64 	%rd292, %rd36, %rd298;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2227], [%rd268], 16, %r2228;
+	cp.async.cg.shared.global [%r2227], [%rd292], 16, %r2228;
 	// end inline asm
-	add.s32 	%r2236, %r2343, 1024;
-	cvt.s64.s32 	%rd275, %r2236;
-	add.s64 	%rd276, %rd275, %rd35;
+	add.s32 	%r2236, %r2344, 1024;
+	cvt.s64.s32 	%rd299, %r2236;
+	add.s64 	%rd300, %rd299, %rd35;
 	sub.s32 	%r2237, %r105, %r2236;
 	max.s32 	%r2230, %r2237, 0;
 	add.s32 	%r2229, %r106, %r2236;
-	add.s64 	%rd269, %rd36, %rd276;
+	add.s64 	%rd293, %rd36, %rd300;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2229], [%rd269], 16, %r2230;
+	cp.async.cg.shared.global [%r2229], [%rd293], 16, %r2230;
 	// end inline asm
-	add.s32 	%r2238, %r2343, 1536;
-	cvt.s64.s32 	%rd277, %r2238;
-	add.s64 	%rd278, %rd277, %rd35;
+	add.s32 	%r2238, %r2344, 1536;
+	cvt.s64.s32 	%rd301, %r2238;
+	add.s64 	%rd302, %rd301, %rd35;
 	sub.s32 	%r2239, %r105, %r2238;
 	max.s32 	%r2232, %r2239, 0;
 	add.s32 	%r2231, %r106, %r2238;
-	add.s64 	%rd270, %rd36, %rd278;
+	add.s64 	%rd294, %rd36, %rd302;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2231], [%rd270], 16, %r2232;
+	cp.async.cg.shared.global [%r2231], [%rd294], 16, %r2232;
 	// end inline asm
-	add.s32 	%r2343, %r2343, 2048;
-	setp.lt.s32 	%p76, %r2343, %r104;
+	add.s32 	%r2344, %r2344, 2048;
+	setp.lt.s32 	%p76, %r2344, %r104;
 	@%p76 bra 	$L__BB0_82;
 
 $L__BB0_83:
-	add.s32 	%r2342, %r2342, %r5;
-	setp.lt.u32 	%p77, %r2342, 16;
+	add.s32 	%r2343, %r2343, %r5;
+	setp.lt.u32 	%p77, %r2343, 16;
 	@%p77 bra 	$L__BB0_67;
 
 $L__BB0_84:
 	shl.b32 	%r2243, %r5, 1;
-	add.s32 	%r2244, %r2340, %r2243;
+	add.s32 	%r2244, %r2341, %r2243;
 	sub.s32 	%r2245, %r35, %r2244;
 	min.s32 	%r2246, %r2245, %r5;
 	shl.b32 	%r2247, %r2246, 5;
@@ -2517,28 +2527,28 @@ $L__BB0_84:
 	shl.b32 	%r2256, %r4, 3;
 	add.s32 	%r118, %r2254, %r2256;
 	shl.b32 	%r2257, %r4, 4;
-	cvt.u32.u64 	%r2258, %rd180;
+	cvt.u32.u64 	%r2258, %rd196;
 	add.s32 	%r2259, %r2257, %r2258;
 	mad.lo.s32 	%r2260, %r5, 3360, 2032;
 	and.b32  	%r2261, %r2260, -2048;
 	add.s32 	%r2262, %r2259, %r2261;
-	add.s32 	%r2263, %r2262, %r2341;
+	add.s32 	%r2263, %r2262, %r2342;
 	add.s32 	%r119, %r2263, 512;
 	or.b32  	%r120, %r37, 64;
-	mov.u32 	%r2345, 0;
+	mov.u32 	%r2346, 0;
 
 $L__BB0_86:
 	.pragma "nounroll";
-	add.s32 	%r2266, %r2345, %r2322;
+	add.s32 	%r2266, %r2346, %r2323;
 	mad.lo.s32 	%r2267, %r2266, %r162, %r118;
-	mad.lo.s32 	%r2265, %r2345, %r120, %r119;
-	mul.wide.u32 	%rd281, %r2267, 2;
-	add.s64 	%rd280, %rd33, %rd281;
+	mad.lo.s32 	%r2265, %r2346, %r120, %r119;
+	mul.wide.u32 	%rd305, %r2267, 2;
+	add.s64 	%rd304, %rd33, %rd305;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2265], [%rd280], 16;
+	cp.async.ca.shared.global [%r2265], [%rd304], 16;
 	// end inline asm
-	add.s32 	%r2345, %r2345, 1;
-	setp.lt.s32 	%p81, %r2345, %r189;
+	add.s32 	%r2346, %r2346, 1;
+	setp.lt.s32 	%p81, %r2346, %r189;
 	@%p81 bra 	$L__BB0_86;
 
 $L__BB0_87:
@@ -2550,22 +2560,22 @@ $L__BB0_87:
 	and.b32  	%r2271, %r2270, -2048;
 	or.b32  	%r2272, %r2271, 512;
 	mad.lo.s32 	%r2273, %r189, %r2269, %r2272;
-	sub.s32 	%r2341, %r2273, %r2341;
-	add.s32 	%r2340, %r2340, %r5;
-	setp.lt.s32 	%p82, %r2340, %r35;
+	sub.s32 	%r2342, %r2273, %r2342;
+	add.s32 	%r2341, %r2341, %r5;
+	setp.lt.s32 	%p82, %r2341, %r35;
 	@%p82 bra 	$L__BB0_63;
 
 $L__BB0_88:
 	and.b32  	%r125, %r4, 31;
 	shl.b32 	%r2275, %r4, 4;
-	cvt.u64.u32 	%rd282, %r2275;
-	mov.u64 	%rd283, shared;
-	add.s64 	%rd284, %rd283, %rd282;
+	cvt.u64.u32 	%rd306, %r2275;
+	mov.u64 	%rd307, shared;
+	add.s64 	%rd308, %rd307, %rd306;
 	add.f32 	%f213, %f315, %f319;
 	add.f32 	%f214, %f314, %f318;
 	add.f32 	%f215, %f313, %f317;
 	add.f32 	%f216, %f312, %f316;
-	st.shared.v4.f32 	[%rd284], {%f216, %f215, %f214, %f213};
+	st.shared.v4.f32 	[%rd308], {%f216, %f215, %f214, %f213};
 	bar.sync 	0;
 	shr.u32 	%r2276, %r4, 5;
 	setp.ne.s32 	%p83, %r2276, 0;
@@ -2579,114 +2589,114 @@ $L__BB0_88:
 	@%p84 bra 	$L__BB0_96;
 
 	add.s32 	%r2282, %r5, -1;
-	and.b32  	%r2350, %r5, 3;
+	and.b32  	%r2351, %r5, 3;
 	setp.lt.u32 	%p85, %r2282, 3;
 	mov.f32 	%f347, 0f00000000;
-	mov.u32 	%r2348, 0;
+	mov.u32 	%r2349, 0;
 	mov.f32 	%f346, %f347;
 	mov.f32 	%f345, %f347;
 	mov.f32 	%f344, %f347;
 	@%p85 bra 	$L__BB0_93;
 
-	sub.s32 	%r2347, %r5, %r2350;
+	sub.s32 	%r2348, %r5, %r2351;
 
 $L__BB0_92:
 	.pragma "nounroll";
-	shl.b32 	%r2286, %r2348, 5;
+	shl.b32 	%r2286, %r2349, 5;
 	or.b32  	%r2287, %r2286, %r125;
 	shl.b32 	%r2288, %r2287, 4;
-	cvt.u64.u32 	%rd285, %r2288;
-	add.s64 	%rd287, %rd283, %rd285;
-	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd287];
+	cvt.u64.u32 	%rd309, %r2288;
+	add.s64 	%rd311, %rd307, %rd309;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd311];
 	add.f32 	%f238, %f344, %f230;
 	add.f32 	%f239, %f345, %f231;
 	add.f32 	%f240, %f346, %f232;
 	add.f32 	%f241, %f347, %f233;
 	add.s32 	%r2289, %r2288, 512;
-	cvt.u64.u32 	%rd288, %r2289;
-	add.s64 	%rd289, %rd283, %rd288;
-	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd289];
+	cvt.u64.u32 	%rd312, %r2289;
+	add.s64 	%rd313, %rd307, %rd312;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd313];
 	add.f32 	%f250, %f238, %f242;
 	add.f32 	%f251, %f239, %f243;
 	add.f32 	%f252, %f240, %f244;
 	add.f32 	%f253, %f241, %f245;
 	add.s32 	%r2290, %r2288, 1024;
-	cvt.u64.u32 	%rd290, %r2290;
-	add.s64 	%rd291, %rd283, %rd290;
-	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd291];
+	cvt.u64.u32 	%rd314, %r2290;
+	add.s64 	%rd315, %rd307, %rd314;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd315];
 	add.f32 	%f262, %f250, %f254;
 	add.f32 	%f263, %f251, %f255;
 	add.f32 	%f264, %f252, %f256;
 	add.f32 	%f265, %f253, %f257;
 	add.s32 	%r2291, %r2288, 1536;
-	cvt.u64.u32 	%rd292, %r2291;
-	add.s64 	%rd293, %rd283, %rd292;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd293];
+	cvt.u64.u32 	%rd316, %r2291;
+	add.s64 	%rd317, %rd307, %rd316;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd317];
 	add.f32 	%f344, %f262, %f266;
 	add.f32 	%f345, %f263, %f267;
 	add.f32 	%f346, %f264, %f268;
 	add.f32 	%f347, %f265, %f269;
-	add.s32 	%r2348, %r2348, 4;
-	add.s32 	%r2347, %r2347, -4;
-	setp.ne.s32 	%p86, %r2347, 0;
+	add.s32 	%r2349, %r2349, 4;
+	add.s32 	%r2348, %r2348, -4;
+	setp.ne.s32 	%p86, %r2348, 0;
 	@%p86 bra 	$L__BB0_92;
 
 $L__BB0_93:
-	setp.eq.s32 	%p87, %r2350, 0;
+	setp.eq.s32 	%p87, %r2351, 0;
 	@%p87 bra 	$L__BB0_96;
 
 	and.b32  	%r2294, %r2275, 496;
-	shl.b32 	%r2295, %r2348, 9;
-	or.b32  	%r2349, %r2294, %r2295;
+	shl.b32 	%r2295, %r2349, 9;
+	or.b32  	%r2350, %r2294, %r2295;
 
 $L__BB0_95:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd294, %r2349;
-	add.s64 	%rd296, %rd283, %rd294;
-	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd296];
+	cvt.u64.u32 	%rd318, %r2350;
+	add.s64 	%rd320, %rd307, %rd318;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd320];
 	add.f32 	%f344, %f344, %f274;
 	add.f32 	%f345, %f345, %f275;
 	add.f32 	%f346, %f346, %f276;
 	add.f32 	%f347, %f347, %f277;
-	add.s32 	%r2349, %r2349, 512;
-	add.s32 	%r2350, %r2350, -1;
-	setp.ne.s32 	%p88, %r2350, 0;
+	add.s32 	%r2350, %r2350, 512;
+	add.s32 	%r2351, %r2351, -1;
+	setp.ne.s32 	%p88, %r2351, 0;
 	@%p88 bra 	$L__BB0_95;
 
 $L__BB0_96:
-	ld.param.u64 	%rd311, [product8_param_0+80];
+	ld.param.u64 	%rd335, [product8_param_0+80];
 	shl.b32 	%r2297, %r4, 1;
 	and.b32  	%r2298, %r2297, 6;
-	add.s32 	%r139, %r2322, %r2298;
-	setp.ge.s32 	%p89, %r139, %r2323;
+	add.s32 	%r139, %r2323, %r2298;
+	setp.ge.s32 	%p89, %r139, %r2324;
 	setp.lt.s32 	%p90, %r33, 1;
 	or.pred  	%p91, %p89, %p90;
-	cvta.to.global.u64 	%rd297, %rd311;
-	mul.wide.s32 	%rd298, %r139, 8;
-	add.s64 	%rd37, %rd297, %rd298;
+	cvta.to.global.u64 	%rd321, %rd335;
+	mul.wide.s32 	%rd322, %r139, 8;
+	add.s64 	%rd37, %rd321, %rd322;
 	@%p91 bra 	$L__BB0_104;
 
-	ld.param.u64 	%rd312, [product8_param_0+72];
+	ld.param.u64 	%rd336, [product8_param_0+72];
 	ld.param.u32 	%r2312, [product8_param_0+88];
-	setp.ne.s64 	%p92, %rd312, 0;
+	setp.ne.s64 	%p92, %rd336, 0;
 	setp.eq.s32 	%p93, %r2312, 2;
 	and.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB0_99;
 	bra.uni 	$L__BB0_98;
 
 $L__BB0_99:
-	ld.global.v2.u32 	{%r2351, %r2300}, [%rd37];
+	ld.global.v2.u32 	{%r2352, %r2300}, [%rd37];
 	mov.b32 	%f348, %r2300;
 	bra.uni 	$L__BB0_100;
 
 $L__BB0_98:
 	mov.f32 	%f348, 0f3F800000;
-	mov.u32 	%r2351, %r139;
+	mov.u32 	%r2352, %r139;
 
 $L__BB0_100:
 	setp.eq.s32 	%p107, %r165, 0;
 	mov.u32 	%r2313, %ctaid.z;
-	mad.lo.s32 	%r2303, %r163, %r2313, %r2351;
+	mad.lo.s32 	%r2303, %r163, %r2313, %r2352;
 	mad.lo.s32 	%r143, %r2303, %r164, %r32;
 	@%p107 bra 	$L__BB0_102;
 
@@ -2705,41 +2715,41 @@ $L__BB0_100:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f284;
 	// end inline asm
-	mul.wide.u32 	%rd299, %r143, 2;
-	add.s64 	%rd300, %rd1, %rd299;
-	st.global.u16 	[%rd300], %rs13;
+	mul.wide.u32 	%rd323, %r143, 2;
+	add.s64 	%rd324, %rd1, %rd323;
+	st.global.u16 	[%rd324], %rs13;
 	bra.uni 	$L__BB0_104;
 
 $L__BB0_102:
 	mul.f32 	%f291, %f344, %f348;
-	mul.wide.u32 	%rd301, %r143, 4;
-	add.s64 	%rd302, %rd1, %rd301;
-	st.global.f32 	[%rd302], %f291;
+	mul.wide.u32 	%rd325, %r143, 4;
+	add.s64 	%rd326, %rd1, %rd325;
+	st.global.f32 	[%rd326], %f291;
 	setp.lt.s32 	%p97, %r33, 9;
 	@%p97 bra 	$L__BB0_104;
 
 	add.s32 	%r2304, %r143, 8;
-	mul.wide.u32 	%rd303, %r2304, 4;
-	add.s64 	%rd304, %rd1, %rd303;
+	mul.wide.u32 	%rd327, %r2304, 4;
+	add.s64 	%rd328, %rd1, %rd327;
 	mul.f32 	%f292, %f346, %f348;
-	st.global.f32 	[%rd304], %f292;
+	st.global.f32 	[%rd328], %f292;
 
 $L__BB0_104:
-	add.s32 	%r2352, %r139, 1;
-	setp.ge.s32 	%p99, %r2352, %r2323;
+	add.s32 	%r2353, %r139, 1;
+	setp.ge.s32 	%p99, %r2353, %r2324;
 	or.pred  	%p100, %p99, %p90;
 	@%p100 bra 	$L__BB0_112;
 
-	ld.param.u64 	%rd313, [product8_param_0+72];
+	ld.param.u64 	%rd337, [product8_param_0+72];
 	ld.param.u32 	%r2314, [product8_param_0+88];
-	setp.ne.s64 	%p101, %rd313, 0;
+	setp.ne.s64 	%p101, %rd337, 0;
 	setp.eq.s32 	%p102, %r2314, 2;
 	and.pred  	%p103, %p101, %p102;
 	@%p103 bra 	$L__BB0_107;
 	bra.uni 	$L__BB0_106;
 
 $L__BB0_107:
-	ld.global.v2.u32 	{%r2352, %r2306}, [%rd37+8];
+	ld.global.v2.u32 	{%r2353, %r2306}, [%rd37+8];
 	mov.b32 	%f349, %r2306;
 	bra.uni 	$L__BB0_108;
 
@@ -2749,7 +2759,7 @@ $L__BB0_106:
 $L__BB0_108:
 	setp.eq.s32 	%p108, %r165, 0;
 	mov.u32 	%r2315, %ctaid.z;
-	mad.lo.s32 	%r2309, %r163, %r2315, %r2352;
+	mad.lo.s32 	%r2309, %r163, %r2315, %r2353;
 	mad.lo.s32 	%r148, %r2309, %r164, %r32;
 	@%p108 bra 	$L__BB0_110;
 
@@ -2768,24 +2778,24 @@ $L__BB0_108:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f295;
 	// end inline asm
-	mul.wide.u32 	%rd305, %r148, 2;
-	add.s64 	%rd306, %rd1, %rd305;
-	st.global.u16 	[%rd306], %rs14;
+	mul.wide.u32 	%rd329, %r148, 2;
+	add.s64 	%rd330, %rd1, %rd329;
+	st.global.u16 	[%rd330], %rs14;
 	bra.uni 	$L__BB0_112;
 
 $L__BB0_110:
 	mul.f32 	%f302, %f345, %f349;
-	mul.wide.u32 	%rd307, %r148, 4;
-	add.s64 	%rd308, %rd1, %rd307;
-	st.global.f32 	[%rd308], %f302;
+	mul.wide.u32 	%rd331, %r148, 4;
+	add.s64 	%rd332, %rd1, %rd331;
+	st.global.f32 	[%rd332], %f302;
 	setp.lt.s32 	%p106, %r33, 9;
 	@%p106 bra 	$L__BB0_112;
 
 	add.s32 	%r2310, %r148, 8;
-	mul.wide.u32 	%rd309, %r2310, 4;
-	add.s64 	%rd310, %rd1, %rd309;
+	mul.wide.u32 	%rd333, %r2310, 4;
+	add.s64 	%rd334, %rd1, %rd333;
 	mul.f32 	%f303, %f347, %f349;
-	st.global.f32 	[%rd310], %f303;
+	st.global.f32 	[%rd334], %f303;
 
 $L__BB0_112:
 	ret;

@@ -20,7 +20,7 @@ const sm_80: string = `.version 8.0
 	.reg .b16 	%rs<15>;
 	.reg .f32 	%f<350>;
 	.reg .b32 	%r<1734>;
-	.reg .b64 	%rd<340>;
+	.reg .b64 	%rd<370>;
 
 
 	ld.param.v2.u32 	{%r1710, %r161}, [product8_param_0+24];
@@ -31,8 +31,8 @@ const sm_80: string = `.version 8.0
 	ld.param.u64 	%rd43, [product8_param_0+72];
 	ld.param.u64 	%rd42, [product8_param_0+56];
 	ld.param.u64 	%rd40, [product8_param_0+16];
-	ld.param.u64 	%rd336, [product8_param_0+8];
-	ld.param.u64 	%rd338, [product8_param_0];
+	ld.param.u64 	%rd366, [product8_param_0+8];
+	ld.param.u64 	%rd368, [product8_param_0];
 	cvta.to.global.u64 	%rd1, %rd42;
 	cvta.to.global.u64 	%rd5, %rd43;
 	setp.eq.s64 	%p1, %rd43, 0;
@@ -78,13 +78,13 @@ $L__BB0_5:
 	mul.wide.s32 	%rd51, %r171, 8;
 	add.s64 	%rd52, %rd50, %rd51;
 	ld.volatile.global.u64 	%rd53, [%rd52];
-	cvta.global.u64 	%rd338, %rd53;
+	cvta.global.u64 	%rd368, %rd53;
 	add.s32 	%r172, %r159, 1;
 	min.s32 	%r173, %r172, 2;
 	mul.wide.s32 	%rd54, %r173, 8;
 	add.s64 	%rd55, %rd50, %rd54;
 	ld.volatile.global.u64 	%rd56, [%rd55];
-	cvta.global.u64 	%rd336, %rd56;
+	cvta.global.u64 	%rd366, %rd56;
 
 $L__BB0_7:
 	setp.eq.s32 	%p6, %r161, 0;
@@ -97,7 +97,7 @@ $L__BB0_7:
 	add.s32 	%r175, %r1710, 15;
 	shr.s32 	%r176, %r175, 4;
 	setp.lt.s32 	%p9, %r1709, %r176;
-	selp.b64 	%rd338, %rd338, %rd336, %p9;
+	selp.b64 	%rd368, %rd368, %rd366, %p9;
 	selp.b32 	%r1705, 0, %r1710, %p9;
 	selp.b32 	%r177, 0, %r176, %p9;
 	sub.s32 	%r1709, %r1709, %r177;
@@ -120,7 +120,7 @@ $L__BB0_9:
 
 	sub.s32 	%r1709, %r1709, %r24;
 	add.s32 	%r1708, %r1710, %r1705;
-	mov.u64 	%rd338, %rd40;
+	mov.u64 	%rd368, %rd40;
 	mov.u32 	%r1710, %r162;
 
 $L__BB0_13:
@@ -138,7 +138,7 @@ $L__BB0_13:
 	mul.wide.u32 	%rd17, %r187, %r185;
 	@%p15 bra 	$L__BB0_15;
 
-	add.s64 	%rd339, %rd336, %rd17;
+	add.s64 	%rd369, %rd366, %rd17;
 	bra.uni 	$L__BB0_16;
 
 $L__BB0_15:
@@ -146,10 +146,10 @@ $L__BB0_15:
 	min.s32 	%r190, %r188, %r186;
 	cvt.u64.u32 	%rd57, %r190;
 	mul.lo.s64 	%rd58, %rd57, %rd16;
-	add.s64 	%rd339, %rd338, %rd58;
+	add.s64 	%rd369, %rd368, %rd58;
 
 $L__BB0_16:
-	add.s64 	%rd21, %rd338, %rd17;
+	add.s64 	%rd21, %rd368, %rd17;
 	add.s32 	%r32, %r31, %r1708;
 	sub.s32 	%r33, %r1710, %r31;
 	sub.s32 	%r191, %r1704, %r1703;
@@ -183,12 +183,15 @@ $L__BB0_18:
 	mul.lo.s32 	%r204, %r203, 34;
 	mad.lo.s32 	%r39, %r1721, -272, %r204;
 	shr.u32 	%r1711, %r4, 5;
-	mov.u64 	%rd65, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd61;
+	// end inline asm
+	mov.u64 	%rd67, shared;
 
 $L__BB0_19:
 	.pragma "nounroll";
 	setp.lt.u32 	%p20, %r1711, 8;
-	selp.b64 	%rd59, %rd21, %rd339, %p20;
+	selp.b64 	%rd59, %rd21, %rd369, %p20;
 	shl.b32 	%r209, %r1711, 2;
 	and.b32  	%r210, %r209, 28;
 	// begin inline asm
@@ -216,17 +219,17 @@ $L__BB0_19:
 	setp.gt.s32 	%p23, %r226, %r45;
 	@%p23 bra 	$L__BB0_21;
 
-	cvt.u64.u32 	%rd62, %r225;
+	cvt.u64.u32 	%rd64, %r225;
 	sub.s32 	%r234, %r43, %r44;
-	cvt.s64.s32 	%rd63, %r234;
-	add.s64 	%rd64, %rd62, %rd63;
-	cvt.u32.u64 	%r235, %rd65;
+	cvt.s64.s32 	%rd65, %r234;
+	add.s64 	%rd66, %rd64, %rd65;
+	cvt.u32.u64 	%r235, %rd67;
 	mad.lo.s32 	%r236, %r1711, %r42, %r235;
 	add.s32 	%r227, %r236, %r225;
-	cvta.to.global.u64 	%rd66, %rd60;
-	add.s64 	%rd61, %rd66, %rd64;
+	cvta.to.global.u64 	%rd68, %rd60;
+	add.s64 	%rd62, %rd68, %rd66;
 	// begin inline asm
-	cp.async.cg.shared.global [%r227], [%rd61], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r227], [%rd62], 16, %rd61;
 	// end inline asm
 
 $L__BB0_21:
@@ -235,17 +238,17 @@ $L__BB0_21:
 	@%p24 bra 	$L__BB0_23;
 
 	or.b32  	%r245, %r225, 512;
-	cvt.u64.u32 	%rd68, %r245;
+	cvt.u64.u32 	%rd72, %r245;
 	sub.s32 	%r249, %r43, %r44;
-	cvt.s64.s32 	%rd69, %r249;
-	add.s64 	%rd70, %rd68, %rd69;
-	cvt.u32.u64 	%r250, %rd65;
+	cvt.s64.s32 	%rd73, %r249;
+	add.s64 	%rd74, %rd72, %rd73;
+	cvt.u32.u64 	%r250, %rd67;
 	mad.lo.s32 	%r251, %r1711, %r42, %r250;
 	add.s32 	%r241, %r251, %r245;
-	cvta.to.global.u64 	%rd72, %rd60;
-	add.s64 	%rd67, %rd72, %rd70;
+	cvta.to.global.u64 	%rd76, %rd60;
+	add.s64 	%rd70, %rd76, %rd74;
 	// begin inline asm
-	cp.async.cg.shared.global [%r241], [%rd67], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r241], [%rd70], 16, %rd61;
 	// end inline asm
 
 $L__BB0_23:
@@ -254,17 +257,17 @@ $L__BB0_23:
 	@%p25 bra 	$L__BB0_25;
 
 	or.b32  	%r260, %r225, 1024;
-	cvt.u64.u32 	%rd74, %r260;
+	cvt.u64.u32 	%rd80, %r260;
 	sub.s32 	%r264, %r43, %r44;
-	cvt.s64.s32 	%rd75, %r264;
-	add.s64 	%rd76, %rd74, %rd75;
-	cvt.u32.u64 	%r265, %rd65;
+	cvt.s64.s32 	%rd81, %r264;
+	add.s64 	%rd82, %rd80, %rd81;
+	cvt.u32.u64 	%r265, %rd67;
 	mad.lo.s32 	%r266, %r1711, %r42, %r265;
 	add.s32 	%r256, %r266, %r260;
-	cvta.to.global.u64 	%rd78, %rd60;
-	add.s64 	%rd73, %rd78, %rd76;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd78, %rd84, %rd82;
 	// begin inline asm
-	cp.async.cg.shared.global [%r256], [%rd73], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r256], [%rd78], 16, %rd61;
 	// end inline asm
 
 $L__BB0_25:
@@ -273,17 +276,17 @@ $L__BB0_25:
 	@%p26 bra 	$L__BB0_27;
 
 	or.b32  	%r275, %r225, 1536;
-	cvt.u64.u32 	%rd80, %r275;
+	cvt.u64.u32 	%rd88, %r275;
 	sub.s32 	%r279, %r43, %r44;
-	cvt.s64.s32 	%rd81, %r279;
-	add.s64 	%rd82, %rd80, %rd81;
-	cvt.u32.u64 	%r280, %rd65;
+	cvt.s64.s32 	%rd89, %r279;
+	add.s64 	%rd90, %rd88, %rd89;
+	cvt.u32.u64 	%r280, %rd67;
 	mad.lo.s32 	%r281, %r1711, %r42, %r280;
 	add.s32 	%r271, %r281, %r275;
-	cvta.to.global.u64 	%rd84, %rd60;
-	add.s64 	%rd79, %rd84, %rd82;
+	cvta.to.global.u64 	%rd92, %rd60;
+	add.s64 	%rd86, %rd92, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r271], [%rd79], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r271], [%rd86], 16, %rd61;
 	// end inline asm
 
 $L__BB0_27:
@@ -292,17 +295,17 @@ $L__BB0_27:
 	@%p27 bra 	$L__BB0_29;
 
 	or.b32  	%r290, %r225, 2048;
-	cvt.u64.u32 	%rd86, %r290;
+	cvt.u64.u32 	%rd96, %r290;
 	sub.s32 	%r294, %r43, %r44;
-	cvt.s64.s32 	%rd87, %r294;
-	add.s64 	%rd88, %rd86, %rd87;
-	cvt.u32.u64 	%r295, %rd65;
+	cvt.s64.s32 	%rd97, %r294;
+	add.s64 	%rd98, %rd96, %rd97;
+	cvt.u32.u64 	%r295, %rd67;
 	mad.lo.s32 	%r296, %r1711, %r42, %r295;
 	add.s32 	%r286, %r296, %r290;
-	cvta.to.global.u64 	%rd90, %rd60;
-	add.s64 	%rd85, %rd90, %rd88;
+	cvta.to.global.u64 	%rd100, %rd60;
+	add.s64 	%rd94, %rd100, %rd98;
 	// begin inline asm
-	cp.async.cg.shared.global [%r286], [%rd85], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r286], [%rd94], 16, %rd61;
 	// end inline asm
 
 $L__BB0_29:
@@ -330,46 +333,46 @@ $L__BB0_29:
 	@%p29 bra 	$L__BB0_34;
 
 	add.s32 	%r331, %r300, %r326;
-	cvt.s64.s32 	%rd92, %r331;
+	cvt.s64.s32 	%rd102, %r331;
 	sub.s32 	%r335, %r43, %r44;
-	cvt.s64.s32 	%rd93, %r335;
-	add.s64 	%rd94, %rd92, %rd93;
+	cvt.s64.s32 	%rd103, %r335;
+	add.s64 	%rd104, %rd102, %rd103;
 	sub.s32 	%r336, %r45, %r331;
 	max.s32 	%r328, %r336, 0;
-	cvt.u32.u64 	%r337, %rd65;
+	cvt.u32.u64 	%r337, %rd67;
 	mad.lo.s32 	%r338, %r1711, %r42, %r337;
 	add.s32 	%r327, %r338, %r331;
-	cvta.to.global.u64 	%rd96, %rd60;
-	add.s64 	%rd91, %rd96, %rd94;
+	cvta.to.global.u64 	%rd106, %rd60;
+	add.s64 	%rd101, %rd106, %rd104;
 	// begin inline asm
-	cp.async.cg.shared.global [%r327], [%rd91], 16, %r328;
+	cp.async.cg.shared.global [%r327], [%rd101], 16, %r328;
 	// end inline asm
 	add.s32 	%r1712, %r331, 512;
 	setp.eq.s32 	%p30, %r47, 1;
 	@%p30 bra 	$L__BB0_34;
 
 	add.s32 	%r346, %r301, 512;
-	cvt.s64.s32 	%rd98, %r346;
-	add.s64 	%rd100, %rd98, %rd93;
+	cvt.s64.s32 	%rd108, %r346;
+	add.s64 	%rd110, %rd108, %rd103;
 	sub.s32 	%r352, %r45, %r346;
 	max.s32 	%r340, %r352, 0;
 	add.s32 	%r339, %r338, %r346;
-	add.s64 	%rd97, %rd96, %rd100;
+	add.s64 	%rd107, %rd106, %rd110;
 	// begin inline asm
-	cp.async.cg.shared.global [%r339], [%rd97], 16, %r340;
+	cp.async.cg.shared.global [%r339], [%rd107], 16, %r340;
 	// end inline asm
 	add.s32 	%r1712, %r301, 1024;
 	setp.eq.s32 	%p31, %r47, 2;
 	@%p31 bra 	$L__BB0_34;
 
-	cvt.s64.s32 	%rd104, %r1712;
-	add.s64 	%rd106, %rd104, %rd93;
+	cvt.s64.s32 	%rd114, %r1712;
+	add.s64 	%rd116, %rd114, %rd103;
 	sub.s32 	%r364, %r45, %r1712;
 	max.s32 	%r358, %r364, 0;
 	add.s32 	%r357, %r338, %r1712;
-	add.s64 	%rd103, %rd96, %rd106;
+	add.s64 	%rd113, %rd106, %rd116;
 	// begin inline asm
-	cp.async.cg.shared.global [%r357], [%rd103], 16, %r358;
+	cp.async.cg.shared.global [%r357], [%rd113], 16, %r358;
 	// end inline asm
 	add.s32 	%r1712, %r301, 1536;
 
@@ -378,51 +381,51 @@ $L__BB0_34:
 	@%p32 bra 	$L__BB0_37;
 
 	cvta.to.global.u64 	%rd24, %rd60;
-	cvt.u32.u64 	%r374, %rd65;
+	cvt.u32.u64 	%r374, %rd67;
 	mad.lo.s32 	%r53, %r1711, %r42, %r374;
 	sub.s32 	%r375, %r43, %r44;
 	cvt.s64.s32 	%rd25, %r375;
 	add.s32 	%r54, %r44, %r38;
 
 $L__BB0_36:
-	cvt.s64.s32 	%rd114, %r1712;
-	add.s64 	%rd115, %rd114, %rd25;
+	cvt.s64.s32 	%rd124, %r1712;
+	add.s64 	%rd125, %rd124, %rd25;
 	sub.s32 	%r384, %r45, %r1712;
 	max.s32 	%r377, %r384, 0;
-	add.s64 	%rd110, %rd24, %rd115;
+	add.s64 	%rd120, %rd24, %rd125;
 	add.s32 	%r376, %r53, %r1712;
 	// begin inline asm
-	cp.async.cg.shared.global [%r376], [%rd110], 16, %r377;
+	cp.async.cg.shared.global [%r376], [%rd120], 16, %r377;
 	// end inline asm
 	add.s32 	%r385, %r1712, 512;
-	cvt.s64.s32 	%rd116, %r385;
-	add.s64 	%rd117, %rd116, %rd25;
+	cvt.s64.s32 	%rd126, %r385;
+	add.s64 	%rd127, %rd126, %rd25;
 	sub.s32 	%r386, %r45, %r385;
 	max.s32 	%r379, %r386, 0;
 	add.s32 	%r378, %r53, %r385;
-	add.s64 	%rd111, %rd24, %rd117;
+	add.s64 	%rd121, %rd24, %rd127;
 	// begin inline asm
-	cp.async.cg.shared.global [%r378], [%rd111], 16, %r379;
+	cp.async.cg.shared.global [%r378], [%rd121], 16, %r379;
 	// end inline asm
 	add.s32 	%r387, %r1712, 1024;
-	cvt.s64.s32 	%rd118, %r387;
-	add.s64 	%rd119, %rd118, %rd25;
+	cvt.s64.s32 	%rd128, %r387;
+	add.s64 	%rd129, %rd128, %rd25;
 	sub.s32 	%r388, %r45, %r387;
 	max.s32 	%r381, %r388, 0;
 	add.s32 	%r380, %r53, %r387;
-	add.s64 	%rd112, %rd24, %rd119;
+	add.s64 	%rd122, %rd24, %rd129;
 	// begin inline asm
-	cp.async.cg.shared.global [%r380], [%rd112], 16, %r381;
+	cp.async.cg.shared.global [%r380], [%rd122], 16, %r381;
 	// end inline asm
 	add.s32 	%r389, %r1712, 1536;
-	cvt.s64.s32 	%rd120, %r389;
-	add.s64 	%rd121, %rd120, %rd25;
+	cvt.s64.s32 	%rd130, %r389;
+	add.s64 	%rd131, %rd130, %rd25;
 	sub.s32 	%r390, %r45, %r389;
 	max.s32 	%r383, %r390, 0;
 	add.s32 	%r382, %r53, %r389;
-	add.s64 	%rd113, %rd24, %rd121;
+	add.s64 	%rd123, %rd24, %rd131;
 	// begin inline asm
-	cp.async.cg.shared.global [%r382], [%rd113], 16, %r383;
+	cp.async.cg.shared.global [%r382], [%rd123], 16, %r383;
 	// end inline asm
 	add.s32 	%r1712, %r1712, 2048;
 	setp.lt.s32 	%p33, %r1712, %r54;
@@ -445,16 +448,16 @@ $L__BB0_38:
 	or.pred  	%p37, %p35, %p36;
 	@%p37 bra 	$L__BB0_41;
 
-	ld.param.u64 	%rd332, [product8_param_0+40];
+	ld.param.u64 	%rd362, [product8_param_0+40];
 	shl.b32 	%r400, %r1721, 8;
 	shl.b32 	%r402, %r4, 3;
 	add.s32 	%r60, %r400, %r402;
 	shl.b32 	%r403, %r4, 4;
-	cvta.to.global.u64 	%rd27, %rd332;
+	cvta.to.global.u64 	%rd27, %rd362;
 	mad.lo.s32 	%r406, %r5, 4352, 2032;
 	and.b32  	%r407, %r406, -2048;
-	mov.u64 	%rd122, shared;
-	cvt.u32.u64 	%r408, %rd122;
+	mov.u64 	%rd132, shared;
+	cvt.u32.u64 	%r408, %rd132;
 	add.s32 	%r409, %r407, %r408;
 	add.s32 	%r410, %r409, %r403;
 	add.s32 	%r1714, %r410, 512;
@@ -465,10 +468,10 @@ $L__BB0_40:
 	.pragma "nounroll";
 	add.s32 	%r412, %r1715, %r1703;
 	mad.lo.s32 	%r413, %r412, %r164, %r60;
-	mul.wide.u32 	%rd124, %r413, 2;
-	add.s64 	%rd123, %rd27, %rd124;
+	mul.wide.u32 	%rd134, %r413, 2;
+	add.s64 	%rd133, %rd27, %rd134;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1714], [%rd123], 16;
+	cp.async.ca.shared.global [%r1714], [%rd133], 16;
 	// end inline asm
 	add.s32 	%r1714, %r1714, %r62;
 	add.s32 	%r1715, %r1715, 1;
@@ -496,23 +499,26 @@ $L__BB0_42:
 	mul.lo.s32 	%r425, %r424, 34;
 	mad.lo.s32 	%r69, %r67, -272, %r425;
 	shr.u32 	%r1716, %r4, 5;
-	mov.u64 	%rd131, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd137;
+	// end inline asm
+	mov.u64 	%rd143, shared;
 
 $L__BB0_43:
 	.pragma "nounroll";
 	setp.lt.u32 	%p42, %r1716, 8;
-	selp.b64 	%rd125, %rd21, %rd339, %p42;
+	selp.b64 	%rd135, %rd21, %rd369, %p42;
 	shl.b32 	%r431, %r1716, 2;
 	and.b32  	%r432, %r431, 28;
 	// begin inline asm
-	mov.b64 {%r427,%r428}, %rd125;
+	mov.b64 {%r427,%r428}, %rd135;
 	// end inline asm
 	mov.u32 	%r433, 31;
 	mov.u32 	%r434, -1;
 	shfl.sync.idx.b32 	%r430|%p43, %r428, %r432, %r433, %r434;
 	shfl.sync.idx.b32 	%r429|%p44, %r427, %r432, %r433, %r434;
 	// begin inline asm
-	mov.b64 %rd126, {%r429,%r430};
+	mov.b64 %rd136, {%r429,%r430};
 	// end inline asm
 	and.b32  	%r438, %r36, 2147483520;
 	or.b32  	%r72, %r438, 32;
@@ -521,7 +527,7 @@ $L__BB0_43:
 	and.b32  	%r443, %r442, -2048;
 	or.b32  	%r444, %r443, 512;
 	mad.lo.s32 	%r73, %r191, %r440, %r444;
-	cvt.u32.u64 	%r445, %rd126;
+	cvt.u32.u64 	%r445, %rd136;
 	mul.lo.s32 	%r74, %r67, 272;
 	add.s32 	%r447, %r74, %r445;
 	and.b32  	%r75, %r447, 31;
@@ -534,18 +540,18 @@ $L__BB0_43:
 	setp.gt.s32 	%p45, %r455, %r76;
 	@%p45 bra 	$L__BB0_45;
 
-	cvt.u64.u32 	%rd128, %r454;
+	cvt.u64.u32 	%rd140, %r454;
 	sub.s32 	%r463, %r74, %r75;
-	cvt.s64.s32 	%rd129, %r463;
-	add.s64 	%rd130, %rd128, %rd129;
+	cvt.s64.s32 	%rd141, %r463;
+	add.s64 	%rd142, %rd140, %rd141;
 	mad.lo.s32 	%r464, %r1716, %r72, %r73;
-	cvt.u32.u64 	%r465, %rd131;
+	cvt.u32.u64 	%r465, %rd143;
 	add.s32 	%r466, %r464, %r465;
 	add.s32 	%r456, %r466, %r454;
-	cvta.to.global.u64 	%rd132, %rd126;
-	add.s64 	%rd127, %rd132, %rd130;
+	cvta.to.global.u64 	%rd144, %rd136;
+	add.s64 	%rd138, %rd144, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r456], [%rd127], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r456], [%rd138], 16, %rd137;
 	// end inline asm
 
 $L__BB0_45:
@@ -554,18 +560,18 @@ $L__BB0_45:
 	@%p46 bra 	$L__BB0_47;
 
 	or.b32  	%r475, %r454, 512;
-	cvt.u64.u32 	%rd134, %r475;
+	cvt.u64.u32 	%rd148, %r475;
 	sub.s32 	%r479, %r74, %r75;
-	cvt.s64.s32 	%rd135, %r479;
-	add.s64 	%rd136, %rd134, %rd135;
+	cvt.s64.s32 	%rd149, %r479;
+	add.s64 	%rd150, %rd148, %rd149;
 	mad.lo.s32 	%r480, %r1716, %r72, %r73;
-	cvt.u32.u64 	%r481, %rd131;
+	cvt.u32.u64 	%r481, %rd143;
 	add.s32 	%r482, %r480, %r481;
 	add.s32 	%r471, %r482, %r475;
-	cvta.to.global.u64 	%rd138, %rd126;
-	add.s64 	%rd133, %rd138, %rd136;
+	cvta.to.global.u64 	%rd152, %rd136;
+	add.s64 	%rd146, %rd152, %rd150;
 	// begin inline asm
-	cp.async.cg.shared.global [%r471], [%rd133], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r471], [%rd146], 16, %rd137;
 	// end inline asm
 
 $L__BB0_47:
@@ -574,18 +580,18 @@ $L__BB0_47:
 	@%p47 bra 	$L__BB0_49;
 
 	or.b32  	%r491, %r454, 1024;
-	cvt.u64.u32 	%rd140, %r491;
+	cvt.u64.u32 	%rd156, %r491;
 	sub.s32 	%r495, %r74, %r75;
-	cvt.s64.s32 	%rd141, %r495;
-	add.s64 	%rd142, %rd140, %rd141;
+	cvt.s64.s32 	%rd157, %r495;
+	add.s64 	%rd158, %rd156, %rd157;
 	mad.lo.s32 	%r496, %r1716, %r72, %r73;
-	cvt.u32.u64 	%r497, %rd131;
+	cvt.u32.u64 	%r497, %rd143;
 	add.s32 	%r498, %r496, %r497;
 	add.s32 	%r487, %r498, %r491;
-	cvta.to.global.u64 	%rd144, %rd126;
-	add.s64 	%rd139, %rd144, %rd142;
+	cvta.to.global.u64 	%rd160, %rd136;
+	add.s64 	%rd154, %rd160, %rd158;
 	// begin inline asm
-	cp.async.cg.shared.global [%r487], [%rd139], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r487], [%rd154], 16, %rd137;
 	// end inline asm
 
 $L__BB0_49:
@@ -594,18 +600,18 @@ $L__BB0_49:
 	@%p48 bra 	$L__BB0_51;
 
 	or.b32  	%r507, %r454, 1536;
-	cvt.u64.u32 	%rd146, %r507;
+	cvt.u64.u32 	%rd164, %r507;
 	sub.s32 	%r511, %r74, %r75;
-	cvt.s64.s32 	%rd147, %r511;
-	add.s64 	%rd148, %rd146, %rd147;
+	cvt.s64.s32 	%rd165, %r511;
+	add.s64 	%rd166, %rd164, %rd165;
 	mad.lo.s32 	%r512, %r1716, %r72, %r73;
-	cvt.u32.u64 	%r513, %rd131;
+	cvt.u32.u64 	%r513, %rd143;
 	add.s32 	%r514, %r512, %r513;
 	add.s32 	%r503, %r514, %r507;
-	cvta.to.global.u64 	%rd150, %rd126;
-	add.s64 	%rd145, %rd150, %rd148;
+	cvta.to.global.u64 	%rd168, %rd136;
+	add.s64 	%rd162, %rd168, %rd166;
 	// begin inline asm
-	cp.async.cg.shared.global [%r503], [%rd145], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r503], [%rd162], 16, %rd137;
 	// end inline asm
 
 $L__BB0_51:
@@ -614,18 +620,18 @@ $L__BB0_51:
 	@%p49 bra 	$L__BB0_53;
 
 	or.b32  	%r523, %r454, 2048;
-	cvt.u64.u32 	%rd152, %r523;
+	cvt.u64.u32 	%rd172, %r523;
 	sub.s32 	%r527, %r74, %r75;
-	cvt.s64.s32 	%rd153, %r527;
-	add.s64 	%rd154, %rd152, %rd153;
+	cvt.s64.s32 	%rd173, %r527;
+	add.s64 	%rd174, %rd172, %rd173;
 	mad.lo.s32 	%r528, %r1716, %r72, %r73;
-	cvt.u32.u64 	%r529, %rd131;
+	cvt.u32.u64 	%r529, %rd143;
 	add.s32 	%r530, %r528, %r529;
 	add.s32 	%r519, %r530, %r523;
-	cvta.to.global.u64 	%rd156, %rd126;
-	add.s64 	%rd151, %rd156, %rd154;
+	cvta.to.global.u64 	%rd176, %rd136;
+	add.s64 	%rd170, %rd176, %rd174;
 	// begin inline asm
-	cp.async.cg.shared.global [%r519], [%rd151], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r519], [%rd170], 16, %rd137;
 	// end inline asm
 
 $L__BB0_53:
@@ -653,49 +659,49 @@ $L__BB0_53:
 	@%p51 bra 	$L__BB0_58;
 
 	add.s32 	%r567, %r534, %r562;
-	cvt.s64.s32 	%rd158, %r567;
+	cvt.s64.s32 	%rd178, %r567;
 	sub.s32 	%r571, %r74, %r75;
-	cvt.s64.s32 	%rd159, %r571;
-	add.s64 	%rd160, %rd158, %rd159;
+	cvt.s64.s32 	%rd179, %r571;
+	add.s64 	%rd180, %rd178, %rd179;
 	sub.s32 	%r572, %r76, %r567;
 	max.s32 	%r564, %r572, 0;
 	mad.lo.s32 	%r573, %r1716, %r72, %r73;
-	cvt.u32.u64 	%r574, %rd131;
+	cvt.u32.u64 	%r574, %rd143;
 	add.s32 	%r575, %r573, %r574;
 	add.s32 	%r563, %r575, %r567;
-	cvta.to.global.u64 	%rd162, %rd126;
-	add.s64 	%rd157, %rd162, %rd160;
+	cvta.to.global.u64 	%rd182, %rd136;
+	add.s64 	%rd177, %rd182, %rd180;
 	// begin inline asm
-	cp.async.cg.shared.global [%r563], [%rd157], 16, %r564;
+	cp.async.cg.shared.global [%r563], [%rd177], 16, %r564;
 	// end inline asm
 	add.s32 	%r1717, %r567, 512;
 	setp.eq.s32 	%p52, %r78, 1;
 	@%p52 bra 	$L__BB0_58;
 
-	cvta.to.global.u64 	%rd333, %rd126;
+	cvta.to.global.u64 	%rd363, %rd136;
 	add.s32 	%r583, %r535, 512;
-	cvt.s64.s32 	%rd164, %r583;
-	add.s64 	%rd166, %rd164, %rd159;
+	cvt.s64.s32 	%rd184, %r583;
+	add.s64 	%rd186, %rd184, %rd179;
 	sub.s32 	%r592, %r76, %r583;
 	max.s32 	%r577, %r592, 0;
 	add.s32 	%r576, %r575, %r583;
-	add.s64 	%rd163, %rd333, %rd166;
+	add.s64 	%rd183, %rd363, %rd186;
 	// begin inline asm
-	cp.async.cg.shared.global [%r576], [%rd163], 16, %r577;
+	cp.async.cg.shared.global [%r576], [%rd183], 16, %r577;
 	// end inline asm
 	add.s32 	%r1717, %r535, 1024;
 	setp.eq.s32 	%p53, %r78, 2;
 	@%p53 bra 	$L__BB0_58;
 
-	cvta.to.global.u64 	%rd334, %rd126;
-	cvt.s64.s32 	%rd170, %r1717;
-	add.s64 	%rd172, %rd170, %rd159;
+	cvta.to.global.u64 	%rd364, %rd136;
+	cvt.s64.s32 	%rd190, %r1717;
+	add.s64 	%rd192, %rd190, %rd179;
 	sub.s32 	%r616, %r76, %r1717;
 	max.s32 	%r607, %r616, 0;
 	add.s32 	%r606, %r575, %r1717;
-	add.s64 	%rd169, %rd334, %rd172;
+	add.s64 	%rd189, %rd364, %rd192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r606], [%rd169], 16, %r607;
+	cp.async.cg.shared.global [%r606], [%rd189], 16, %r607;
 	// end inline asm
 	add.s32 	%r1717, %r535, 1536;
 
@@ -704,52 +710,52 @@ $L__BB0_58:
 	mad.lo.s32 	%r84, %r1716, %r72, %r73;
 	@%p54 bra 	$L__BB0_61;
 
-	cvta.to.global.u64 	%rd30, %rd126;
+	cvta.to.global.u64 	%rd30, %rd136;
 	sub.s32 	%r635, %r74, %r75;
 	cvt.s64.s32 	%rd31, %r635;
 	add.s32 	%r85, %r75, %r68;
-	cvt.u32.u64 	%r636, %rd131;
+	cvt.u32.u64 	%r636, %rd143;
 	add.s32 	%r86, %r84, %r636;
 
 $L__BB0_60:
-	cvt.s64.s32 	%rd180, %r1717;
-	add.s64 	%rd181, %rd180, %rd31;
+	cvt.s64.s32 	%rd200, %r1717;
+	add.s64 	%rd201, %rd200, %rd31;
 	sub.s32 	%r645, %r76, %r1717;
 	max.s32 	%r638, %r645, 0;
-	add.s64 	%rd176, %rd30, %rd181;
+	add.s64 	%rd196, %rd30, %rd201;
 	add.s32 	%r637, %r86, %r1717;
 	// begin inline asm
-	cp.async.cg.shared.global [%r637], [%rd176], 16, %r638;
+	cp.async.cg.shared.global [%r637], [%rd196], 16, %r638;
 	// end inline asm
 	add.s32 	%r646, %r1717, 512;
-	cvt.s64.s32 	%rd182, %r646;
-	add.s64 	%rd183, %rd182, %rd31;
+	cvt.s64.s32 	%rd202, %r646;
+	add.s64 	%rd203, %rd202, %rd31;
 	sub.s32 	%r647, %r76, %r646;
 	max.s32 	%r640, %r647, 0;
 	add.s32 	%r639, %r86, %r646;
-	add.s64 	%rd177, %rd30, %rd183;
+	add.s64 	%rd197, %rd30, %rd203;
 	// begin inline asm
-	cp.async.cg.shared.global [%r639], [%rd177], 16, %r640;
+	cp.async.cg.shared.global [%r639], [%rd197], 16, %r640;
 	// end inline asm
 	add.s32 	%r648, %r1717, 1024;
-	cvt.s64.s32 	%rd184, %r648;
-	add.s64 	%rd185, %rd184, %rd31;
+	cvt.s64.s32 	%rd204, %r648;
+	add.s64 	%rd205, %rd204, %rd31;
 	sub.s32 	%r649, %r76, %r648;
 	max.s32 	%r642, %r649, 0;
 	add.s32 	%r641, %r86, %r648;
-	add.s64 	%rd178, %rd30, %rd185;
+	add.s64 	%rd198, %rd30, %rd205;
 	// begin inline asm
-	cp.async.cg.shared.global [%r641], [%rd178], 16, %r642;
+	cp.async.cg.shared.global [%r641], [%rd198], 16, %r642;
 	// end inline asm
 	add.s32 	%r650, %r1717, 1536;
-	cvt.s64.s32 	%rd186, %r650;
-	add.s64 	%rd187, %rd186, %rd31;
+	cvt.s64.s32 	%rd206, %r650;
+	add.s64 	%rd207, %rd206, %rd31;
 	sub.s32 	%r651, %r76, %r650;
 	max.s32 	%r644, %r651, 0;
 	add.s32 	%r643, %r86, %r650;
-	add.s64 	%rd179, %rd30, %rd187;
+	add.s64 	%rd199, %rd30, %rd207;
 	// begin inline asm
-	cp.async.cg.shared.global [%r643], [%rd179], 16, %r644;
+	cp.async.cg.shared.global [%r643], [%rd199], 16, %r644;
 	// end inline asm
 	add.s32 	%r1717, %r1717, 2048;
 	setp.lt.s32 	%p55, %r1717, %r85;
@@ -768,15 +774,15 @@ $L__BB0_62:
 	or.pred  	%p59, %p58, %p36;
 	@%p59 bra 	$L__BB0_65;
 
-	ld.param.u64 	%rd331, [product8_param_0+40];
+	ld.param.u64 	%rd361, [product8_param_0+40];
 	shl.b32 	%r665, %r67, 8;
 	shl.b32 	%r667, %r4, 3;
 	add.s32 	%r91, %r665, %r667;
 	shl.b32 	%r668, %r4, 4;
-	cvta.to.global.u64 	%rd32, %rd331;
+	cvta.to.global.u64 	%rd32, %rd361;
 	or.b32  	%r92, %r37, 64;
-	mov.u64 	%rd188, shared;
-	cvt.u32.u64 	%r671, %rd188;
+	mov.u64 	%rd208, shared;
+	cvt.u32.u64 	%r671, %rd208;
 	mad.lo.s32 	%r672, %r191, %r92, %r671;
 	shl.b32 	%r674, %r36, 5;
 	and.b32  	%r675, %r674, -4096;
@@ -789,10 +795,10 @@ $L__BB0_64:
 	.pragma "nounroll";
 	add.s32 	%r679, %r1720, %r1703;
 	mad.lo.s32 	%r680, %r679, %r164, %r91;
-	mul.wide.u32 	%rd190, %r680, 2;
-	add.s64 	%rd189, %rd32, %rd190;
+	mul.wide.u32 	%rd210, %r680, 2;
+	add.s64 	%rd209, %rd32, %rd210;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1719], [%rd189], 16;
+	cp.async.ca.shared.global [%r1719], [%rd209], 16;
 	// end inline asm
 	add.s32 	%r1719, %r1719, %r92;
 	add.s32 	%r1720, %r1720, 1;
@@ -814,16 +820,19 @@ $L__BB0_65:
 	mov.f32 	%f319, %f312;
 	@%p61 bra 	$L__BB0_94;
 
-	ld.param.u64 	%rd330, [product8_param_0+40];
+	ld.param.u64 	%rd360, [product8_param_0+40];
 	shr.s32 	%r682, %r163, 31;
 	shr.u32 	%r683, %r682, 27;
 	add.s32 	%r684, %r163, %r683;
 	shr.s32 	%r685, %r684, 5;
 	mul.lo.s32 	%r98, %r685, 34;
-	cvta.to.global.u64 	%rd33, %rd330;
+	cvta.to.global.u64 	%rd33, %rd360;
 	cvt.u32.u64 	%r99, %rd21;
 	mov.u32 	%r1722, 0;
-	mov.u64 	%rd192, shared;
+	mov.u64 	%rd212, shared;
+	// begin inline asm
+	createpolicy.fractional.L2::evict_first.b64 %rd271;
+	// end inline asm
 
 $L__BB0_67:
 	.pragma "nounroll";
@@ -853,24 +862,24 @@ $L__BB0_67:
 	add.s32 	%r1363, %r1360, %r1362;
 	add.s32 	%r1364, %r1363, 2;
 	and.b32  	%r1365, %r1364, -4;
-	cvt.u64.u32 	%rd191, %r1365;
-	add.s64 	%rd193, %rd192, %rd191;
-	ld.shared.u32 	%r690, [%rd193];
-	ld.shared.u32 	%r691, [%rd193+4];
+	cvt.u64.u32 	%rd211, %r1365;
+	add.s64 	%rd213, %rd212, %rd211;
+	ld.shared.u32 	%r690, [%rd213];
+	ld.shared.u32 	%r691, [%rd213+4];
 	shl.b32 	%r1188, %r1364, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r689, %r690, %r691, %r1188;
 	// end inline asm
-	ld.shared.u32 	%r694, [%rd193+4];
-	ld.shared.u32 	%r695, [%rd193+8];
+	ld.shared.u32 	%r694, [%rd213+4];
+	ld.shared.u32 	%r695, [%rd213+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r693, %r694, %r695, %r1188;
 	// end inline asm
 	xor.b32  	%r1366, %r689, -2139062144;
 	xor.b32  	%r1367, %r693, -2139062144;
-	cvt.u64.u32 	%rd194, %r1360;
-	add.s64 	%rd195, %rd192, %rd194;
-	ld.shared.u16 	%r699, [%rd195];
+	cvt.u64.u32 	%rd214, %r1360;
+	add.s64 	%rd215, %rd212, %rd214;
+	ld.shared.u16 	%r699, [%rd215];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r699; mov.b32 %r697, {a, a}; mov.b32 %r698, {b, b};}
 	// end inline asm
@@ -910,31 +919,31 @@ $L__BB0_67:
 	and.b32  	%r1372, %r1371, -1024;
 	or.b32  	%r1373, %r1372, 256;
 	add.s32 	%r1374, %r1356, %r1373;
-	cvt.u32.u64 	%r1375, %rd339;
+	cvt.u32.u64 	%r1375, %rd369;
 	add.s32 	%r1376, %r1357, %r1375;
 	and.b32  	%r1377, %r1376, 31;
 	add.s32 	%r1378, %r1374, %r1377;
 	add.s32 	%r1379, %r1378, %r1362;
 	add.s32 	%r1380, %r1379, 2;
 	and.b32  	%r1381, %r1380, -4;
-	cvt.u64.u32 	%rd196, %r1381;
-	add.s64 	%rd197, %rd192, %rd196;
-	ld.shared.u32 	%r725, [%rd197];
-	ld.shared.u32 	%r726, [%rd197+4];
+	cvt.u64.u32 	%rd216, %r1381;
+	add.s64 	%rd217, %rd212, %rd216;
+	ld.shared.u32 	%r725, [%rd217];
+	ld.shared.u32 	%r726, [%rd217+4];
 	shl.b32 	%r1223, %r1380, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r724, %r725, %r726, %r1223;
 	// end inline asm
-	ld.shared.u32 	%r729, [%rd197+4];
-	ld.shared.u32 	%r730, [%rd197+8];
+	ld.shared.u32 	%r729, [%rd217+4];
+	ld.shared.u32 	%r730, [%rd217+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r728, %r729, %r730, %r1223;
 	// end inline asm
 	xor.b32  	%r1382, %r724, -2139062144;
 	xor.b32  	%r1383, %r728, -2139062144;
-	cvt.u64.u32 	%rd198, %r1378;
-	add.s64 	%rd199, %rd192, %rd198;
-	ld.shared.u16 	%r734, [%rd199];
+	cvt.u64.u32 	%rd218, %r1378;
+	add.s64 	%rd219, %rd212, %rd218;
+	ld.shared.u16 	%r734, [%rd219];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r734; mov.b32 %r732, {a, a}; mov.b32 %r733, {b, b};}
 	// end inline asm
@@ -979,9 +988,9 @@ $L__BB0_67:
 	or.b32  	%r1396, %r37, 64;
 	mad.lo.s32 	%r1397, %r1394, %r1396, %r1391;
 	add.s32 	%r1398, %r1397, %r1722;
-	cvt.u64.u32 	%rd200, %r1398;
-	add.s64 	%rd201, %rd192, %rd200;
-	ld.shared.v4.u32 	{%r1399, %r1400, %r1401, %r1402}, [%rd201];
+	cvt.u64.u32 	%rd220, %r1398;
+	add.s64 	%rd221, %rd212, %rd220;
+	ld.shared.v4.u32 	{%r1399, %r1400, %r1401, %r1402}, [%rd221];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r703,%r738,%r709,%r744}, {%r1399,%r1400}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -989,25 +998,25 @@ $L__BB0_67:
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r715,%r750,%r721,%r756}, {%r1401,%r1402}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 	and.b32  	%r1403, %r1363, -4;
-	cvt.u64.u32 	%rd202, %r1403;
-	add.s64 	%rd203, %rd192, %rd202;
-	ld.shared.u32 	%r772, [%rd203+36];
-	ld.shared.u32 	%r773, [%rd203+40];
+	cvt.u64.u32 	%rd222, %r1403;
+	add.s64 	%rd223, %rd212, %rd222;
+	ld.shared.u32 	%r772, [%rd223+36];
+	ld.shared.u32 	%r773, [%rd223+40];
 	shl.b32 	%r1270, %r1363, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r771, %r772, %r773, %r1270;
 	// end inline asm
-	ld.shared.u32 	%r776, [%rd203+40];
-	ld.shared.u32 	%r777, [%rd203+44];
+	ld.shared.u32 	%r776, [%rd223+40];
+	ld.shared.u32 	%r777, [%rd223+44];
 	// begin inline asm
 	shf.r.wrap.b32 %r775, %r776, %r777, %r1270;
 	// end inline asm
 	xor.b32  	%r1404, %r771, -2139062144;
 	xor.b32  	%r1405, %r775, -2139062144;
 	add.s32 	%r1406, %r1360, 34;
-	cvt.u64.u32 	%rd204, %r1406;
-	add.s64 	%rd205, %rd192, %rd204;
-	ld.shared.u16 	%r781, [%rd205];
+	cvt.u64.u32 	%rd224, %r1406;
+	add.s64 	%rd225, %rd212, %rd224;
+	ld.shared.u16 	%r781, [%rd225];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r781; mov.b32 %r779, {a, a}; mov.b32 %r780, {b, b};}
 	// end inline asm
@@ -1040,25 +1049,25 @@ $L__BB0_67:
 	mul.rn.f16x2 %r803, %r800, %r779;
 	// end inline asm
 	and.b32  	%r1407, %r1379, -4;
-	cvt.u64.u32 	%rd206, %r1407;
-	add.s64 	%rd207, %rd192, %rd206;
-	ld.shared.u32 	%r807, [%rd207+36];
-	ld.shared.u32 	%r808, [%rd207+40];
+	cvt.u64.u32 	%rd226, %r1407;
+	add.s64 	%rd227, %rd212, %rd226;
+	ld.shared.u32 	%r807, [%rd227+36];
+	ld.shared.u32 	%r808, [%rd227+40];
 	shl.b32 	%r1305, %r1379, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r806, %r807, %r808, %r1305;
 	// end inline asm
-	ld.shared.u32 	%r811, [%rd207+40];
-	ld.shared.u32 	%r812, [%rd207+44];
+	ld.shared.u32 	%r811, [%rd227+40];
+	ld.shared.u32 	%r812, [%rd227+44];
 	// begin inline asm
 	shf.r.wrap.b32 %r810, %r811, %r812, %r1305;
 	// end inline asm
 	xor.b32  	%r1408, %r806, -2139062144;
 	xor.b32  	%r1409, %r810, -2139062144;
 	add.s32 	%r1410, %r1378, 34;
-	cvt.u64.u32 	%rd208, %r1410;
-	add.s64 	%rd209, %rd192, %rd208;
-	ld.shared.u16 	%r816, [%rd209];
+	cvt.u64.u32 	%rd228, %r1410;
+	add.s64 	%rd229, %rd212, %rd228;
+	ld.shared.u16 	%r816, [%rd229];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r816; mov.b32 %r814, {a, a}; mov.b32 %r815, {b, b};}
 	// end inline asm
@@ -1091,31 +1100,31 @@ $L__BB0_67:
 	mul.rn.f16x2 %r838, %r835, %r814;
 	// end inline asm
 	add.s32 	%r1411, %r1398, 64;
-	cvt.u64.u32 	%rd210, %r1411;
-	add.s64 	%rd211, %rd192, %rd210;
-	ld.shared.v4.u32 	{%r1412, %r1413, %r1414, %r1415}, [%rd211];
+	cvt.u64.u32 	%rd230, %r1411;
+	add.s64 	%rd231, %rd212, %rd230;
+	ld.shared.v4.u32 	{%r1412, %r1413, %r1414, %r1415}, [%rd231];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r785,%r820,%r791,%r826}, {%r1412,%r1413}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r797,%r832,%r803,%r838}, {%r1414,%r1415}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r854, [%rd193+68];
-	ld.shared.u32 	%r855, [%rd193+72];
+	ld.shared.u32 	%r854, [%rd213+68];
+	ld.shared.u32 	%r855, [%rd213+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r853, %r854, %r855, %r1188;
 	// end inline asm
-	ld.shared.u32 	%r858, [%rd193+72];
-	ld.shared.u32 	%r859, [%rd193+76];
+	ld.shared.u32 	%r858, [%rd213+72];
+	ld.shared.u32 	%r859, [%rd213+76];
 	// begin inline asm
 	shf.r.wrap.b32 %r857, %r858, %r859, %r1188;
 	// end inline asm
 	xor.b32  	%r1416, %r853, -2139062144;
 	xor.b32  	%r1417, %r857, -2139062144;
 	add.s32 	%r1418, %r1360, 68;
-	cvt.u64.u32 	%rd212, %r1418;
-	add.s64 	%rd213, %rd192, %rd212;
-	ld.shared.u16 	%r863, [%rd213];
+	cvt.u64.u32 	%rd232, %r1418;
+	add.s64 	%rd233, %rd212, %rd232;
+	ld.shared.u16 	%r863, [%rd233];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r863; mov.b32 %r861, {a, a}; mov.b32 %r862, {b, b};}
 	// end inline asm
@@ -1147,22 +1156,22 @@ $L__BB0_67:
 	// begin inline asm
 	mul.rn.f16x2 %r885, %r882, %r861;
 	// end inline asm
-	ld.shared.u32 	%r889, [%rd197+68];
-	ld.shared.u32 	%r890, [%rd197+72];
+	ld.shared.u32 	%r889, [%rd217+68];
+	ld.shared.u32 	%r890, [%rd217+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r888, %r889, %r890, %r1223;
 	// end inline asm
-	ld.shared.u32 	%r893, [%rd197+72];
-	ld.shared.u32 	%r894, [%rd197+76];
+	ld.shared.u32 	%r893, [%rd217+72];
+	ld.shared.u32 	%r894, [%rd217+76];
 	// begin inline asm
 	shf.r.wrap.b32 %r892, %r893, %r894, %r1223;
 	// end inline asm
 	xor.b32  	%r1419, %r888, -2139062144;
 	xor.b32  	%r1420, %r892, -2139062144;
 	add.s32 	%r1421, %r1378, 68;
-	cvt.u64.u32 	%rd214, %r1421;
-	add.s64 	%rd215, %rd192, %rd214;
-	ld.shared.u16 	%r898, [%rd215];
+	cvt.u64.u32 	%rd234, %r1421;
+	add.s64 	%rd235, %rd212, %rd234;
+	ld.shared.u16 	%r898, [%rd235];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r898; mov.b32 %r896, {a, a}; mov.b32 %r897, {b, b};}
 	// end inline asm
@@ -1195,31 +1204,31 @@ $L__BB0_67:
 	mul.rn.f16x2 %r920, %r917, %r896;
 	// end inline asm
 	add.s32 	%r1422, %r1398, 128;
-	cvt.u64.u32 	%rd216, %r1422;
-	add.s64 	%rd217, %rd192, %rd216;
-	ld.shared.v4.u32 	{%r1423, %r1424, %r1425, %r1426}, [%rd217];
+	cvt.u64.u32 	%rd236, %r1422;
+	add.s64 	%rd237, %rd212, %rd236;
+	ld.shared.v4.u32 	{%r1423, %r1424, %r1425, %r1426}, [%rd237];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r867,%r902,%r873,%r908}, {%r1423,%r1424}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r879,%r914,%r885,%r920}, {%r1425,%r1426}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r936, [%rd203+104];
-	ld.shared.u32 	%r937, [%rd203+108];
+	ld.shared.u32 	%r936, [%rd223+104];
+	ld.shared.u32 	%r937, [%rd223+108];
 	// begin inline asm
 	shf.r.wrap.b32 %r935, %r936, %r937, %r1270;
 	// end inline asm
-	ld.shared.u32 	%r940, [%rd203+108];
-	ld.shared.u32 	%r941, [%rd203+112];
+	ld.shared.u32 	%r940, [%rd223+108];
+	ld.shared.u32 	%r941, [%rd223+112];
 	// begin inline asm
 	shf.r.wrap.b32 %r939, %r940, %r941, %r1270;
 	// end inline asm
 	xor.b32  	%r1427, %r935, -2139062144;
 	xor.b32  	%r1428, %r939, -2139062144;
 	add.s32 	%r1429, %r1360, 102;
-	cvt.u64.u32 	%rd218, %r1429;
-	add.s64 	%rd219, %rd192, %rd218;
-	ld.shared.u16 	%r945, [%rd219];
+	cvt.u64.u32 	%rd238, %r1429;
+	add.s64 	%rd239, %rd212, %rd238;
+	ld.shared.u16 	%r945, [%rd239];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r945; mov.b32 %r943, {a, a}; mov.b32 %r944, {b, b};}
 	// end inline asm
@@ -1251,22 +1260,22 @@ $L__BB0_67:
 	// begin inline asm
 	mul.rn.f16x2 %r967, %r964, %r943;
 	// end inline asm
-	ld.shared.u32 	%r971, [%rd207+104];
-	ld.shared.u32 	%r972, [%rd207+108];
+	ld.shared.u32 	%r971, [%rd227+104];
+	ld.shared.u32 	%r972, [%rd227+108];
 	// begin inline asm
 	shf.r.wrap.b32 %r970, %r971, %r972, %r1305;
 	// end inline asm
-	ld.shared.u32 	%r975, [%rd207+108];
-	ld.shared.u32 	%r976, [%rd207+112];
+	ld.shared.u32 	%r975, [%rd227+108];
+	ld.shared.u32 	%r976, [%rd227+112];
 	// begin inline asm
 	shf.r.wrap.b32 %r974, %r975, %r976, %r1305;
 	// end inline asm
 	xor.b32  	%r1430, %r970, -2139062144;
 	xor.b32  	%r1431, %r974, -2139062144;
 	add.s32 	%r1432, %r1378, 102;
-	cvt.u64.u32 	%rd220, %r1432;
-	add.s64 	%rd221, %rd192, %rd220;
-	ld.shared.u16 	%r980, [%rd221];
+	cvt.u64.u32 	%rd240, %r1432;
+	add.s64 	%rd241, %rd212, %rd240;
+	ld.shared.u16 	%r980, [%rd241];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r980; mov.b32 %r978, {a, a}; mov.b32 %r979, {b, b};}
 	// end inline asm
@@ -1299,31 +1308,31 @@ $L__BB0_67:
 	mul.rn.f16x2 %r1002, %r999, %r978;
 	// end inline asm
 	add.s32 	%r1433, %r1398, 192;
-	cvt.u64.u32 	%rd222, %r1433;
-	add.s64 	%rd223, %rd192, %rd222;
-	ld.shared.v4.u32 	{%r1434, %r1435, %r1436, %r1437}, [%rd223];
+	cvt.u64.u32 	%rd242, %r1433;
+	add.s64 	%rd243, %rd212, %rd242;
+	ld.shared.v4.u32 	{%r1434, %r1435, %r1436, %r1437}, [%rd243];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r949,%r984,%r955,%r990}, {%r1434,%r1435}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r961,%r996,%r967,%r1002}, {%r1436,%r1437}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1018, [%rd193+136];
-	ld.shared.u32 	%r1019, [%rd193+140];
+	ld.shared.u32 	%r1018, [%rd213+136];
+	ld.shared.u32 	%r1019, [%rd213+140];
 	// begin inline asm
 	shf.r.wrap.b32 %r1017, %r1018, %r1019, %r1188;
 	// end inline asm
-	ld.shared.u32 	%r1022, [%rd193+140];
-	ld.shared.u32 	%r1023, [%rd193+144];
+	ld.shared.u32 	%r1022, [%rd213+140];
+	ld.shared.u32 	%r1023, [%rd213+144];
 	// begin inline asm
 	shf.r.wrap.b32 %r1021, %r1022, %r1023, %r1188;
 	// end inline asm
 	xor.b32  	%r1438, %r1017, -2139062144;
 	xor.b32  	%r1439, %r1021, -2139062144;
 	add.s32 	%r1440, %r1360, 136;
-	cvt.u64.u32 	%rd224, %r1440;
-	add.s64 	%rd225, %rd192, %rd224;
-	ld.shared.u16 	%r1027, [%rd225];
+	cvt.u64.u32 	%rd244, %r1440;
+	add.s64 	%rd245, %rd212, %rd244;
+	ld.shared.u16 	%r1027, [%rd245];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1027; mov.b32 %r1025, {a, a}; mov.b32 %r1026, {b, b};}
 	// end inline asm
@@ -1355,22 +1364,22 @@ $L__BB0_67:
 	// begin inline asm
 	mul.rn.f16x2 %r1049, %r1046, %r1025;
 	// end inline asm
-	ld.shared.u32 	%r1053, [%rd197+136];
-	ld.shared.u32 	%r1054, [%rd197+140];
+	ld.shared.u32 	%r1053, [%rd217+136];
+	ld.shared.u32 	%r1054, [%rd217+140];
 	// begin inline asm
 	shf.r.wrap.b32 %r1052, %r1053, %r1054, %r1223;
 	// end inline asm
-	ld.shared.u32 	%r1057, [%rd197+140];
-	ld.shared.u32 	%r1058, [%rd197+144];
+	ld.shared.u32 	%r1057, [%rd217+140];
+	ld.shared.u32 	%r1058, [%rd217+144];
 	// begin inline asm
 	shf.r.wrap.b32 %r1056, %r1057, %r1058, %r1223;
 	// end inline asm
 	xor.b32  	%r1441, %r1052, -2139062144;
 	xor.b32  	%r1442, %r1056, -2139062144;
 	add.s32 	%r1443, %r1378, 136;
-	cvt.u64.u32 	%rd226, %r1443;
-	add.s64 	%rd227, %rd192, %rd226;
-	ld.shared.u16 	%r1062, [%rd227];
+	cvt.u64.u32 	%rd246, %r1443;
+	add.s64 	%rd247, %rd212, %rd246;
+	ld.shared.u16 	%r1062, [%rd247];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1062; mov.b32 %r1060, {a, a}; mov.b32 %r1061, {b, b};}
 	// end inline asm
@@ -1403,31 +1412,31 @@ $L__BB0_67:
 	mul.rn.f16x2 %r1084, %r1081, %r1060;
 	// end inline asm
 	add.s32 	%r1444, %r1398, 256;
-	cvt.u64.u32 	%rd228, %r1444;
-	add.s64 	%rd229, %rd192, %rd228;
-	ld.shared.v4.u32 	{%r1445, %r1446, %r1447, %r1448}, [%rd229];
+	cvt.u64.u32 	%rd248, %r1444;
+	add.s64 	%rd249, %rd212, %rd248;
+	ld.shared.v4.u32 	{%r1445, %r1446, %r1447, %r1448}, [%rd249];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1031,%r1066,%r1037,%r1072}, {%r1445,%r1446}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1043,%r1078,%r1049,%r1084}, {%r1447,%r1448}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1100, [%rd203+172];
-	ld.shared.u32 	%r1101, [%rd203+176];
+	ld.shared.u32 	%r1100, [%rd223+172];
+	ld.shared.u32 	%r1101, [%rd223+176];
 	// begin inline asm
 	shf.r.wrap.b32 %r1099, %r1100, %r1101, %r1270;
 	// end inline asm
-	ld.shared.u32 	%r1104, [%rd203+176];
-	ld.shared.u32 	%r1105, [%rd203+180];
+	ld.shared.u32 	%r1104, [%rd223+176];
+	ld.shared.u32 	%r1105, [%rd223+180];
 	// begin inline asm
 	shf.r.wrap.b32 %r1103, %r1104, %r1105, %r1270;
 	// end inline asm
 	xor.b32  	%r1449, %r1099, -2139062144;
 	xor.b32  	%r1450, %r1103, -2139062144;
 	add.s32 	%r1451, %r1360, 170;
-	cvt.u64.u32 	%rd230, %r1451;
-	add.s64 	%rd231, %rd192, %rd230;
-	ld.shared.u16 	%r1109, [%rd231];
+	cvt.u64.u32 	%rd250, %r1451;
+	add.s64 	%rd251, %rd212, %rd250;
+	ld.shared.u16 	%r1109, [%rd251];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1109; mov.b32 %r1107, {a, a}; mov.b32 %r1108, {b, b};}
 	// end inline asm
@@ -1459,22 +1468,22 @@ $L__BB0_67:
 	// begin inline asm
 	mul.rn.f16x2 %r1131, %r1128, %r1107;
 	// end inline asm
-	ld.shared.u32 	%r1135, [%rd207+172];
-	ld.shared.u32 	%r1136, [%rd207+176];
+	ld.shared.u32 	%r1135, [%rd227+172];
+	ld.shared.u32 	%r1136, [%rd227+176];
 	// begin inline asm
 	shf.r.wrap.b32 %r1134, %r1135, %r1136, %r1305;
 	// end inline asm
-	ld.shared.u32 	%r1139, [%rd207+176];
-	ld.shared.u32 	%r1140, [%rd207+180];
+	ld.shared.u32 	%r1139, [%rd227+176];
+	ld.shared.u32 	%r1140, [%rd227+180];
 	// begin inline asm
 	shf.r.wrap.b32 %r1138, %r1139, %r1140, %r1305;
 	// end inline asm
 	xor.b32  	%r1452, %r1134, -2139062144;
 	xor.b32  	%r1453, %r1138, -2139062144;
 	add.s32 	%r1454, %r1378, 170;
-	cvt.u64.u32 	%rd232, %r1454;
-	add.s64 	%rd233, %rd192, %rd232;
-	ld.shared.u16 	%r1144, [%rd233];
+	cvt.u64.u32 	%rd252, %r1454;
+	add.s64 	%rd253, %rd212, %rd252;
+	ld.shared.u16 	%r1144, [%rd253];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1144; mov.b32 %r1142, {a, a}; mov.b32 %r1143, {b, b};}
 	// end inline asm
@@ -1507,31 +1516,31 @@ $L__BB0_67:
 	mul.rn.f16x2 %r1166, %r1163, %r1142;
 	// end inline asm
 	add.s32 	%r1455, %r1398, 320;
-	cvt.u64.u32 	%rd234, %r1455;
-	add.s64 	%rd235, %rd192, %rd234;
-	ld.shared.v4.u32 	{%r1456, %r1457, %r1458, %r1459}, [%rd235];
+	cvt.u64.u32 	%rd254, %r1455;
+	add.s64 	%rd255, %rd212, %rd254;
+	ld.shared.v4.u32 	{%r1456, %r1457, %r1458, %r1459}, [%rd255];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1113,%r1148,%r1119,%r1154}, {%r1456,%r1457}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1125,%r1160,%r1131,%r1166}, {%r1458,%r1459}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1182, [%rd193+204];
-	ld.shared.u32 	%r1183, [%rd193+208];
+	ld.shared.u32 	%r1182, [%rd213+204];
+	ld.shared.u32 	%r1183, [%rd213+208];
 	// begin inline asm
 	shf.r.wrap.b32 %r1181, %r1182, %r1183, %r1188;
 	// end inline asm
-	ld.shared.u32 	%r1186, [%rd193+208];
-	ld.shared.u32 	%r1187, [%rd193+212];
+	ld.shared.u32 	%r1186, [%rd213+208];
+	ld.shared.u32 	%r1187, [%rd213+212];
 	// begin inline asm
 	shf.r.wrap.b32 %r1185, %r1186, %r1187, %r1188;
 	// end inline asm
 	xor.b32  	%r1460, %r1181, -2139062144;
 	xor.b32  	%r1461, %r1185, -2139062144;
 	add.s32 	%r1462, %r1360, 204;
-	cvt.u64.u32 	%rd236, %r1462;
-	add.s64 	%rd237, %rd192, %rd236;
-	ld.shared.u16 	%r1191, [%rd237];
+	cvt.u64.u32 	%rd256, %r1462;
+	add.s64 	%rd257, %rd212, %rd256;
+	ld.shared.u16 	%r1191, [%rd257];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1191; mov.b32 %r1189, {a, a}; mov.b32 %r1190, {b, b};}
 	// end inline asm
@@ -1563,22 +1572,22 @@ $L__BB0_67:
 	// begin inline asm
 	mul.rn.f16x2 %r1213, %r1210, %r1189;
 	// end inline asm
-	ld.shared.u32 	%r1217, [%rd197+204];
-	ld.shared.u32 	%r1218, [%rd197+208];
+	ld.shared.u32 	%r1217, [%rd217+204];
+	ld.shared.u32 	%r1218, [%rd217+208];
 	// begin inline asm
 	shf.r.wrap.b32 %r1216, %r1217, %r1218, %r1223;
 	// end inline asm
-	ld.shared.u32 	%r1221, [%rd197+208];
-	ld.shared.u32 	%r1222, [%rd197+212];
+	ld.shared.u32 	%r1221, [%rd217+208];
+	ld.shared.u32 	%r1222, [%rd217+212];
 	// begin inline asm
 	shf.r.wrap.b32 %r1220, %r1221, %r1222, %r1223;
 	// end inline asm
 	xor.b32  	%r1463, %r1216, -2139062144;
 	xor.b32  	%r1464, %r1220, -2139062144;
 	add.s32 	%r1465, %r1378, 204;
-	cvt.u64.u32 	%rd238, %r1465;
-	add.s64 	%rd239, %rd192, %rd238;
-	ld.shared.u16 	%r1226, [%rd239];
+	cvt.u64.u32 	%rd258, %r1465;
+	add.s64 	%rd259, %rd212, %rd258;
+	ld.shared.u16 	%r1226, [%rd259];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1226; mov.b32 %r1224, {a, a}; mov.b32 %r1225, {b, b};}
 	// end inline asm
@@ -1611,31 +1620,31 @@ $L__BB0_67:
 	mul.rn.f16x2 %r1248, %r1245, %r1224;
 	// end inline asm
 	add.s32 	%r1466, %r1398, 384;
-	cvt.u64.u32 	%rd240, %r1466;
-	add.s64 	%rd241, %rd192, %rd240;
-	ld.shared.v4.u32 	{%r1467, %r1468, %r1469, %r1470}, [%rd241];
+	cvt.u64.u32 	%rd260, %r1466;
+	add.s64 	%rd261, %rd212, %rd260;
+	ld.shared.v4.u32 	{%r1467, %r1468, %r1469, %r1470}, [%rd261];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1195,%r1230,%r1201,%r1236}, {%r1467,%r1468}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1207,%r1242,%r1213,%r1248}, {%r1469,%r1470}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1264, [%rd203+240];
-	ld.shared.u32 	%r1265, [%rd203+244];
+	ld.shared.u32 	%r1264, [%rd223+240];
+	ld.shared.u32 	%r1265, [%rd223+244];
 	// begin inline asm
 	shf.r.wrap.b32 %r1263, %r1264, %r1265, %r1270;
 	// end inline asm
-	ld.shared.u32 	%r1268, [%rd203+244];
-	ld.shared.u32 	%r1269, [%rd203+248];
+	ld.shared.u32 	%r1268, [%rd223+244];
+	ld.shared.u32 	%r1269, [%rd223+248];
 	// begin inline asm
 	shf.r.wrap.b32 %r1267, %r1268, %r1269, %r1270;
 	// end inline asm
 	xor.b32  	%r1471, %r1263, -2139062144;
 	xor.b32  	%r1472, %r1267, -2139062144;
 	add.s32 	%r1473, %r1360, 238;
-	cvt.u64.u32 	%rd242, %r1473;
-	add.s64 	%rd243, %rd192, %rd242;
-	ld.shared.u16 	%r1273, [%rd243];
+	cvt.u64.u32 	%rd262, %r1473;
+	add.s64 	%rd263, %rd212, %rd262;
+	ld.shared.u16 	%r1273, [%rd263];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1273; mov.b32 %r1271, {a, a}; mov.b32 %r1272, {b, b};}
 	// end inline asm
@@ -1667,22 +1676,22 @@ $L__BB0_67:
 	// begin inline asm
 	mul.rn.f16x2 %r1295, %r1292, %r1271;
 	// end inline asm
-	ld.shared.u32 	%r1299, [%rd207+240];
-	ld.shared.u32 	%r1300, [%rd207+244];
+	ld.shared.u32 	%r1299, [%rd227+240];
+	ld.shared.u32 	%r1300, [%rd227+244];
 	// begin inline asm
 	shf.r.wrap.b32 %r1298, %r1299, %r1300, %r1305;
 	// end inline asm
-	ld.shared.u32 	%r1303, [%rd207+244];
-	ld.shared.u32 	%r1304, [%rd207+248];
+	ld.shared.u32 	%r1303, [%rd227+244];
+	ld.shared.u32 	%r1304, [%rd227+248];
 	// begin inline asm
 	shf.r.wrap.b32 %r1302, %r1303, %r1304, %r1305;
 	// end inline asm
 	xor.b32  	%r1474, %r1298, -2139062144;
 	xor.b32  	%r1475, %r1302, -2139062144;
 	add.s32 	%r1476, %r1378, 238;
-	cvt.u64.u32 	%rd244, %r1476;
-	add.s64 	%rd245, %rd192, %rd244;
-	ld.shared.u16 	%r1308, [%rd245];
+	cvt.u64.u32 	%rd264, %r1476;
+	add.s64 	%rd265, %rd212, %rd264;
+	ld.shared.u16 	%r1308, [%rd265];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1308; mov.b32 %r1306, {a, a}; mov.b32 %r1307, {b, b};}
 	// end inline asm
@@ -1715,9 +1724,9 @@ $L__BB0_67:
 	mul.rn.f16x2 %r1330, %r1327, %r1306;
 	// end inline asm
 	add.s32 	%r1477, %r1398, 448;
-	cvt.u64.u32 	%rd246, %r1477;
-	add.s64 	%rd247, %rd192, %rd246;
-	ld.shared.v4.u32 	{%r1478, %r1479, %r1480, %r1481}, [%rd247];
+	cvt.u64.u32 	%rd266, %r1477;
+	add.s64 	%rd267, %rd212, %rd266;
+	ld.shared.v4.u32 	{%r1478, %r1479, %r1480, %r1481}, [%rd267];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1277,%r1312,%r1283,%r1318}, {%r1478,%r1479}, {%f312,%f313,%f314,%f315};
 	// end inline asm
@@ -1742,23 +1751,23 @@ $L__BB0_70:
 $L__BB0_71:
 	.pragma "nounroll";
 	setp.lt.u32 	%p66, %r1723, 8;
-	selp.b64 	%rd248, %rd21, %rd339, %p66;
+	selp.b64 	%rd268, %rd21, %rd369, %p66;
 	shl.b32 	%r1492, %r1723, 2;
 	and.b32  	%r1493, %r1492, 28;
 	// begin inline asm
-	mov.b64 {%r1488,%r1489}, %rd248;
+	mov.b64 {%r1488,%r1489}, %rd268;
 	// end inline asm
 	mov.u32 	%r1494, 31;
 	mov.u32 	%r1495, -1;
 	shfl.sync.idx.b32 	%r1491|%p67, %r1489, %r1493, %r1494, %r1495;
 	shfl.sync.idx.b32 	%r1490|%p68, %r1488, %r1493, %r1494, %r1495;
 	// begin inline asm
-	mov.b64 %rd249, {%r1490,%r1491};
+	mov.b64 %rd269, {%r1490,%r1491};
 	// end inline asm
 	and.b32  	%r1499, %r36, 2147483520;
 	or.b32  	%r1500, %r1499, 32;
 	mad.lo.s32 	%r1501, %r1723, %r1500, %r1722;
-	cvt.u32.u64 	%r1502, %rd249;
+	cvt.u32.u64 	%r1502, %rd269;
 	shl.b32 	%r1503, %r5, 1;
 	add.s32 	%r1504, %r1721, %r1503;
 	mul.lo.s32 	%r1505, %r1504, 272;
@@ -1772,7 +1781,7 @@ $L__BB0_71:
 	min.s32 	%r106, %r105, %r1510;
 	sub.s32 	%r1511, %r1505, %r104;
 	cvt.s64.s32 	%rd35, %r1511;
-	cvt.u32.u64 	%r1512, %rd192;
+	cvt.u32.u64 	%r1512, %rd212;
 	add.s32 	%r107, %r1501, %r1512;
 	shl.b32 	%r1514, %r4, 4;
 	and.b32  	%r1515, %r1514, 496;
@@ -1780,13 +1789,13 @@ $L__BB0_71:
 	setp.gt.s32 	%p69, %r1516, %r106;
 	@%p69 bra 	$L__BB0_73;
 
-	cvt.u64.u32 	%rd252, %r1515;
-	add.s64 	%rd253, %rd252, %rd35;
+	cvt.u64.u32 	%rd274, %r1515;
+	add.s64 	%rd275, %rd274, %rd35;
 	add.s32 	%r1517, %r107, %r1515;
-	cvta.to.global.u64 	%rd254, %rd249;
-	add.s64 	%rd251, %rd254, %rd253;
+	cvta.to.global.u64 	%rd276, %rd269;
+	add.s64 	%rd272, %rd276, %rd275;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1517], [%rd251], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1517], [%rd272], 16, %rd271;
 	// end inline asm
 
 $L__BB0_73:
@@ -1795,13 +1804,13 @@ $L__BB0_73:
 	@%p70 bra 	$L__BB0_75;
 
 	or.b32  	%r1529, %r1515, 512;
-	cvt.u64.u32 	%rd256, %r1529;
-	add.s64 	%rd257, %rd256, %rd35;
+	cvt.u64.u32 	%rd280, %r1529;
+	add.s64 	%rd281, %rd280, %rd35;
 	add.s32 	%r1525, %r107, %r1529;
-	cvta.to.global.u64 	%rd258, %rd249;
-	add.s64 	%rd255, %rd258, %rd257;
+	cvta.to.global.u64 	%rd282, %rd269;
+	add.s64 	%rd278, %rd282, %rd281;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1525], [%rd255], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1525], [%rd278], 16, %rd271;
 	// end inline asm
 
 $L__BB0_75:
@@ -1810,13 +1819,13 @@ $L__BB0_75:
 	@%p71 bra 	$L__BB0_77;
 
 	or.b32  	%r1538, %r1515, 1024;
-	cvt.u64.u32 	%rd260, %r1538;
-	add.s64 	%rd261, %rd260, %rd35;
+	cvt.u64.u32 	%rd286, %r1538;
+	add.s64 	%rd287, %rd286, %rd35;
 	add.s32 	%r1534, %r107, %r1538;
-	cvta.to.global.u64 	%rd262, %rd249;
-	add.s64 	%rd259, %rd262, %rd261;
+	cvta.to.global.u64 	%rd288, %rd269;
+	add.s64 	%rd284, %rd288, %rd287;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1534], [%rd259], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1534], [%rd284], 16, %rd271;
 	// end inline asm
 
 $L__BB0_77:
@@ -1825,13 +1834,13 @@ $L__BB0_77:
 	@%p72 bra 	$L__BB0_79;
 
 	or.b32  	%r1547, %r1515, 1536;
-	cvt.u64.u32 	%rd264, %r1547;
-	add.s64 	%rd265, %rd264, %rd35;
+	cvt.u64.u32 	%rd292, %r1547;
+	add.s64 	%rd293, %rd292, %rd35;
 	add.s32 	%r1543, %r107, %r1547;
-	cvta.to.global.u64 	%rd266, %rd249;
-	add.s64 	%rd263, %rd266, %rd265;
+	cvta.to.global.u64 	%rd294, %rd269;
+	add.s64 	%rd290, %rd294, %rd293;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1543], [%rd263], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1543], [%rd290], 16, %rd271;
 	// end inline asm
 
 $L__BB0_79:
@@ -1840,13 +1849,13 @@ $L__BB0_79:
 	@%p73 bra 	$L__BB0_81;
 
 	or.b32  	%r1556, %r1515, 2048;
-	cvt.u64.u32 	%rd268, %r1556;
-	add.s64 	%rd269, %rd268, %rd35;
+	cvt.u64.u32 	%rd298, %r1556;
+	add.s64 	%rd299, %rd298, %rd35;
 	add.s32 	%r1552, %r107, %r1556;
-	cvta.to.global.u64 	%rd270, %rd249;
-	add.s64 	%rd267, %rd270, %rd269;
+	cvta.to.global.u64 	%rd300, %rd269;
+	add.s64 	%rd296, %rd300, %rd299;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1552], [%rd267], 16;
+	cp.async.cg.shared.global.L2::cache_hint [%r1552], [%rd296], 16, %rd271;
 	// end inline asm
 
 $L__BB0_81:
@@ -1857,7 +1866,7 @@ $L__BB0_81:
 
 	shl.b32 	%r1702, %r5, 1;
 	add.s32 	%r1701, %r1721, %r1702;
-	cvt.u32.u64 	%r1700, %rd249;
+	cvt.u32.u64 	%r1700, %rd269;
 	mul.lo.s32 	%r1699, %r1701, 272;
 	add.s32 	%r1698, %r1699, %r1700;
 	and.b32  	%r1697, %r1698, 31;
@@ -1877,42 +1886,42 @@ $L__BB0_81:
 	@%p75 bra 	$L__BB0_86;
 
 	add.s32 	%r1586, %r1560, %r1515;
-	cvt.s64.s32 	%rd272, %r1586;
-	add.s64 	%rd273, %rd272, %rd35;
+	cvt.s64.s32 	%rd302, %r1586;
+	add.s64 	%rd303, %rd302, %rd35;
 	sub.s32 	%r1587, %r106, %r1586;
 	max.s32 	%r1581, %r1587, 0;
 	add.s32 	%r1580, %r107, %r1586;
-	cvta.to.global.u64 	%rd274, %rd249;
-	add.s64 	%rd271, %rd274, %rd273;
+	cvta.to.global.u64 	%rd304, %rd269;
+	add.s64 	%rd301, %rd304, %rd303;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1580], [%rd271], 16, %r1581;
+	cp.async.cg.shared.global [%r1580], [%rd301], 16, %r1581;
 	// end inline asm
 	add.s32 	%r1724, %r1586, 512;
 	setp.eq.s32 	%p76, %r109, 1;
 	@%p76 bra 	$L__BB0_86;
 
 	add.s32 	%r1595, %r1586, 512;
-	cvt.s64.s32 	%rd276, %r1595;
-	add.s64 	%rd277, %rd276, %rd35;
+	cvt.s64.s32 	%rd306, %r1595;
+	add.s64 	%rd307, %rd306, %rd35;
 	sub.s32 	%r1596, %r106, %r1595;
 	max.s32 	%r1589, %r1596, 0;
 	add.s32 	%r1588, %r107, %r1595;
-	add.s64 	%rd275, %rd274, %rd277;
+	add.s64 	%rd305, %rd304, %rd307;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1588], [%rd275], 16, %r1589;
+	cp.async.cg.shared.global [%r1588], [%rd305], 16, %r1589;
 	// end inline asm
 	add.s32 	%r1724, %r1586, 1024;
 	setp.eq.s32 	%p77, %r109, 2;
 	@%p77 bra 	$L__BB0_86;
 
-	cvt.s64.s32 	%rd280, %r1724;
-	add.s64 	%rd281, %rd280, %rd35;
+	cvt.s64.s32 	%rd310, %r1724;
+	add.s64 	%rd311, %rd310, %rd35;
 	sub.s32 	%r1599, %r106, %r1724;
 	max.s32 	%r1598, %r1599, 0;
-	add.s64 	%rd279, %rd274, %rd281;
+	add.s64 	%rd309, %rd304, %rd311;
 	add.s32 	%r1597, %r107, %r1724;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1597], [%rd279], 16, %r1598;
+	cp.async.cg.shared.global [%r1597], [%rd309], 16, %r1598;
 	// end inline asm
 	add.s32 	%r1724, %r1586, 1536;
 
@@ -1920,47 +1929,47 @@ $L__BB0_86:
 	setp.lt.u32 	%p78, %r108, 1536;
 	@%p78 bra 	$L__BB0_89;
 
-	cvta.to.global.u64 	%rd36, %rd249;
+	cvta.to.global.u64 	%rd36, %rd269;
 
 $L__BB0_88:
-	cvt.s64.s32 	%rd287, %r1724;
-	add.s64 	%rd288, %rd287, %rd35;
+	cvt.s64.s32 	%rd317, %r1724;
+	add.s64 	%rd318, %rd317, %rd35;
 	sub.s32 	%r1613, %r106, %r1724;
 	max.s32 	%r1606, %r1613, 0;
-	add.s64 	%rd283, %rd36, %rd288;
+	add.s64 	%rd313, %rd36, %rd318;
 	add.s32 	%r1605, %r107, %r1724;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1605], [%rd283], 16, %r1606;
+	cp.async.cg.shared.global [%r1605], [%rd313], 16, %r1606;
 	// end inline asm
 	add.s32 	%r1614, %r1724, 512;
-	cvt.s64.s32 	%rd289, %r1614;
-	add.s64 	%rd290, %rd289, %rd35;
+	cvt.s64.s32 	%rd319, %r1614;
+	add.s64 	%rd320, %rd319, %rd35;
 	sub.s32 	%r1615, %r106, %r1614;
 	max.s32 	%r1608, %r1615, 0;
 	add.s32 	%r1607, %r107, %r1614;
-	add.s64 	%rd284, %rd36, %rd290;
+	add.s64 	%rd314, %rd36, %rd320;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1607], [%rd284], 16, %r1608;
+	cp.async.cg.shared.global [%r1607], [%rd314], 16, %r1608;
 	// end inline asm
 	add.s32 	%r1616, %r1724, 1024;
-	cvt.s64.s32 	%rd291, %r1616;
-	add.s64 	%rd292, %rd291, %rd35;
+	cvt.s64.s32 	%rd321, %r1616;
+	add.s64 	%rd322, %rd321, %rd35;
 	sub.s32 	%r1617, %r106, %r1616;
 	max.s32 	%r1610, %r1617, 0;
 	add.s32 	%r1609, %r107, %r1616;
-	add.s64 	%rd285, %rd36, %rd292;
+	add.s64 	%rd315, %rd36, %rd322;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1609], [%rd285], 16, %r1610;
+	cp.async.cg.shared.global [%r1609], [%rd315], 16, %r1610;
 	// end inline asm
 	add.s32 	%r1618, %r1724, 1536;
-	cvt.s64.s32 	%rd293, %r1618;
-	add.s64 	%rd294, %rd293, %rd35;
+	cvt.s64.s32 	%rd323, %r1618;
+	add.s64 	%rd324, %rd323, %rd35;
 	sub.s32 	%r1619, %r106, %r1618;
 	max.s32 	%r1612, %r1619, 0;
 	add.s32 	%r1611, %r107, %r1618;
-	add.s64 	%rd286, %rd36, %rd294;
+	add.s64 	%rd316, %rd36, %rd324;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1611], [%rd286], 16, %r1612;
+	cp.async.cg.shared.global [%r1611], [%rd316], 16, %r1612;
 	// end inline asm
 	add.s32 	%r1724, %r1724, 2048;
 	setp.lt.s32 	%p79, %r1724, %r105;
@@ -1985,7 +1994,7 @@ $L__BB0_90:
 	shl.b32 	%r1636, %r4, 3;
 	add.s32 	%r120, %r1634, %r1636;
 	shl.b32 	%r1637, %r4, 4;
-	cvt.u32.u64 	%r1638, %rd192;
+	cvt.u32.u64 	%r1638, %rd212;
 	add.s32 	%r1639, %r1637, %r1638;
 	mad.lo.s32 	%r1640, %r5, 4352, 2032;
 	and.b32  	%r1641, %r1640, -2048;
@@ -2000,10 +2009,10 @@ $L__BB0_92:
 	add.s32 	%r1646, %r1726, %r1703;
 	mad.lo.s32 	%r1647, %r1646, %r164, %r120;
 	mad.lo.s32 	%r1645, %r1726, %r122, %r121;
-	mul.wide.u32 	%rd297, %r1647, 2;
-	add.s64 	%rd296, %rd33, %rd297;
+	mul.wide.u32 	%rd327, %r1647, 2;
+	add.s64 	%rd326, %rd33, %rd327;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1645], [%rd296], 16;
+	cp.async.ca.shared.global [%r1645], [%rd326], 16;
 	// end inline asm
 	add.s32 	%r1726, %r1726, 1;
 	setp.lt.s32 	%p84, %r1726, %r191;
@@ -2026,14 +2035,14 @@ $L__BB0_93:
 $L__BB0_94:
 	and.b32  	%r127, %r4, 31;
 	shl.b32 	%r1655, %r4, 4;
-	cvt.u64.u32 	%rd298, %r1655;
-	mov.u64 	%rd299, shared;
-	add.s64 	%rd300, %rd299, %rd298;
+	cvt.u64.u32 	%rd328, %r1655;
+	mov.u64 	%rd329, shared;
+	add.s64 	%rd330, %rd329, %rd328;
 	add.f32 	%f213, %f315, %f319;
 	add.f32 	%f214, %f314, %f318;
 	add.f32 	%f215, %f313, %f317;
 	add.f32 	%f216, %f312, %f316;
-	st.shared.v4.f32 	[%rd300], {%f216, %f215, %f214, %f213};
+	st.shared.v4.f32 	[%rd330], {%f216, %f215, %f214, %f213};
 	bar.sync 	0;
 	shr.u32 	%r1656, %r4, 5;
 	setp.ne.s32 	%p86, %r1656, 0;
@@ -2063,33 +2072,33 @@ $L__BB0_98:
 	shl.b32 	%r1666, %r1729, 5;
 	or.b32  	%r1667, %r1666, %r127;
 	shl.b32 	%r1668, %r1667, 4;
-	cvt.u64.u32 	%rd301, %r1668;
-	add.s64 	%rd303, %rd299, %rd301;
-	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd303];
+	cvt.u64.u32 	%rd331, %r1668;
+	add.s64 	%rd333, %rd329, %rd331;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd333];
 	add.f32 	%f238, %f344, %f230;
 	add.f32 	%f239, %f345, %f231;
 	add.f32 	%f240, %f346, %f232;
 	add.f32 	%f241, %f347, %f233;
 	add.s32 	%r1669, %r1668, 512;
-	cvt.u64.u32 	%rd304, %r1669;
-	add.s64 	%rd305, %rd299, %rd304;
-	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd305];
+	cvt.u64.u32 	%rd334, %r1669;
+	add.s64 	%rd335, %rd329, %rd334;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd335];
 	add.f32 	%f250, %f238, %f242;
 	add.f32 	%f251, %f239, %f243;
 	add.f32 	%f252, %f240, %f244;
 	add.f32 	%f253, %f241, %f245;
 	add.s32 	%r1670, %r1668, 1024;
-	cvt.u64.u32 	%rd306, %r1670;
-	add.s64 	%rd307, %rd299, %rd306;
-	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd307];
+	cvt.u64.u32 	%rd336, %r1670;
+	add.s64 	%rd337, %rd329, %rd336;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd337];
 	add.f32 	%f262, %f250, %f254;
 	add.f32 	%f263, %f251, %f255;
 	add.f32 	%f264, %f252, %f256;
 	add.f32 	%f265, %f253, %f257;
 	add.s32 	%r1671, %r1668, 1536;
-	cvt.u64.u32 	%rd308, %r1671;
-	add.s64 	%rd309, %rd299, %rd308;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd309];
+	cvt.u64.u32 	%rd338, %r1671;
+	add.s64 	%rd339, %rd329, %rd338;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd339];
 	add.f32 	%f344, %f262, %f266;
 	add.f32 	%f345, %f263, %f267;
 	add.f32 	%f346, %f264, %f268;
@@ -2109,9 +2118,9 @@ $L__BB0_99:
 
 $L__BB0_101:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd310, %r1730;
-	add.s64 	%rd312, %rd299, %rd310;
-	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd312];
+	cvt.u64.u32 	%rd340, %r1730;
+	add.s64 	%rd342, %rd329, %rd340;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd342];
 	add.f32 	%f344, %f344, %f274;
 	add.f32 	%f345, %f345, %f275;
 	add.f32 	%f346, %f346, %f276;
@@ -2122,21 +2131,21 @@ $L__BB0_101:
 	@%p91 bra 	$L__BB0_101;
 
 $L__BB0_102:
-	ld.param.u64 	%rd327, [product8_param_0+80];
+	ld.param.u64 	%rd357, [product8_param_0+80];
 	shl.b32 	%r1677, %r4, 1;
 	and.b32  	%r1678, %r1677, 6;
 	add.s32 	%r141, %r1703, %r1678;
 	setp.ge.s32 	%p92, %r141, %r1704;
 	setp.lt.s32 	%p93, %r33, 1;
 	or.pred  	%p94, %p92, %p93;
-	cvta.to.global.u64 	%rd313, %rd327;
-	mul.wide.s32 	%rd314, %r141, 8;
-	add.s64 	%rd37, %rd313, %rd314;
+	cvta.to.global.u64 	%rd343, %rd357;
+	mul.wide.s32 	%rd344, %r141, 8;
+	add.s64 	%rd37, %rd343, %rd344;
 	@%p94 bra 	$L__BB0_110;
 
-	ld.param.u64 	%rd328, [product8_param_0+72];
+	ld.param.u64 	%rd358, [product8_param_0+72];
 	ld.param.u32 	%r1692, [product8_param_0+88];
-	setp.ne.s64 	%p95, %rd328, 0;
+	setp.ne.s64 	%p95, %rd358, 0;
 	setp.eq.s32 	%p96, %r1692, 2;
 	and.pred  	%p97, %p95, %p96;
 	@%p97 bra 	$L__BB0_105;
@@ -2173,24 +2182,24 @@ $L__BB0_106:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f284;
 	// end inline asm
-	mul.wide.u32 	%rd315, %r145, 2;
-	add.s64 	%rd316, %rd1, %rd315;
-	st.global.u16 	[%rd316], %rs13;
+	mul.wide.u32 	%rd345, %r145, 2;
+	add.s64 	%rd346, %rd1, %rd345;
+	st.global.u16 	[%rd346], %rs13;
 	bra.uni 	$L__BB0_110;
 
 $L__BB0_108:
 	mul.f32 	%f291, %f344, %f348;
-	mul.wide.u32 	%rd317, %r145, 4;
-	add.s64 	%rd318, %rd1, %rd317;
-	st.global.f32 	[%rd318], %f291;
+	mul.wide.u32 	%rd347, %r145, 4;
+	add.s64 	%rd348, %rd1, %rd347;
+	st.global.f32 	[%rd348], %f291;
 	setp.lt.s32 	%p100, %r33, 9;
 	@%p100 bra 	$L__BB0_110;
 
 	add.s32 	%r1684, %r145, 8;
-	mul.wide.u32 	%rd319, %r1684, 4;
-	add.s64 	%rd320, %rd1, %rd319;
+	mul.wide.u32 	%rd349, %r1684, 4;
+	add.s64 	%rd350, %rd1, %rd349;
 	mul.f32 	%f292, %f346, %f348;
-	st.global.f32 	[%rd320], %f292;
+	st.global.f32 	[%rd350], %f292;
 
 $L__BB0_110:
 	add.s32 	%r1733, %r141, 1;
@@ -2198,9 +2207,9 @@ $L__BB0_110:
 	or.pred  	%p103, %p102, %p93;
 	@%p103 bra 	$L__BB0_118;
 
-	ld.param.u64 	%rd329, [product8_param_0+72];
+	ld.param.u64 	%rd359, [product8_param_0+72];
 	ld.param.u32 	%r1694, [product8_param_0+88];
-	setp.ne.s64 	%p104, %rd329, 0;
+	setp.ne.s64 	%p104, %rd359, 0;
 	setp.eq.s32 	%p105, %r1694, 2;
 	and.pred  	%p106, %p104, %p105;
 	@%p106 bra 	$L__BB0_113;
@@ -2236,24 +2245,24 @@ $L__BB0_114:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f295;
 	// end inline asm
-	mul.wide.u32 	%rd321, %r150, 2;
-	add.s64 	%rd322, %rd1, %rd321;
-	st.global.u16 	[%rd322], %rs14;
+	mul.wide.u32 	%rd351, %r150, 2;
+	add.s64 	%rd352, %rd1, %rd351;
+	st.global.u16 	[%rd352], %rs14;
 	bra.uni 	$L__BB0_118;
 
 $L__BB0_116:
 	mul.f32 	%f302, %f345, %f349;
-	mul.wide.u32 	%rd323, %r150, 4;
-	add.s64 	%rd324, %rd1, %rd323;
-	st.global.f32 	[%rd324], %f302;
+	mul.wide.u32 	%rd353, %r150, 4;
+	add.s64 	%rd354, %rd1, %rd353;
+	st.global.f32 	[%rd354], %f302;
 	setp.lt.s32 	%p109, %r33, 9;
 	@%p109 bra 	$L__BB0_118;
 
 	add.s32 	%r1690, %r150, 8;
-	mul.wide.u32 	%rd325, %r1690, 4;
-	add.s64 	%rd326, %rd1, %rd325;
+	mul.wide.u32 	%rd355, %r1690, 4;
+	add.s64 	%rd356, %rd1, %rd355;
 	mul.f32 	%f303, %f347, %f349;
-	st.global.f32 	[%rd326], %f303;
+	st.global.f32 	[%rd356], %f303;
 
 $L__BB0_118:
 	ret;

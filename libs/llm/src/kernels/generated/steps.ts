@@ -1811,71 +1811,71 @@ $L__BB0_105:
 )
 .maxntid 1024, 1, 1
 {
-	.reg .pred 	%p<88>;
+	.reg .pred 	%p<91>;
 	.reg .b16 	%rs<61>;
 	.reg .f32 	%f<565>;
-	.reg .b32 	%r<258>;
-	.reg .b64 	%rd<126>;
+	.reg .b32 	%r<267>;
+	.reg .b64 	%rd<121>;
 	// demoted variable
 	.shared .align 4 .b8 _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps[128];
 
-	ld.param.u64 	%rd17, [normalize_param_0];
-	ld.param.u32 	%r52, [normalize_param_1];
-	ld.param.u64 	%rd18, [normalize_param_2];
-	ld.param.v2.u32 	{%r60, %r61}, [normalize_param_3+8];
-	ld.param.u64 	%rd23, [normalize_param_8];
-	ld.param.u32 	%r59, [normalize_param_9];
+	ld.param.u64 	%rd19, [normalize_param_0];
+	ld.param.u32 	%r54, [normalize_param_1];
+	ld.param.u64 	%rd20, [normalize_param_2];
+	ld.param.v2.u32 	{%r62, %r63}, [normalize_param_3+8];
+	ld.param.u64 	%rd25, [normalize_param_8];
+	ld.param.u32 	%r61, [normalize_param_9];
 	ld.param.f32 	%f172, [normalize_param_7+4];
 	ld.param.f32 	%f171, [normalize_param_7];
-	ld.param.u32 	%r58, [normalize_param_6+8];
-	ld.param.u64 	%rd22, [normalize_param_6];
-	ld.param.u32 	%r57, [normalize_param_5+8];
-	ld.param.u64 	%rd21, [normalize_param_5];
-	ld.param.u32 	%r56, [normalize_param_4+8];
-	ld.param.u64 	%rd20, [normalize_param_4];
-	ld.param.u32 	%r55, [normalize_param_3+16];
-	ld.param.u64 	%rd19, [normalize_param_3];
-	cvta.to.global.u64 	%rd1, %rd19;
-	cvta.to.global.u64 	%rd3, %rd22;
+	ld.param.u32 	%r60, [normalize_param_6+8];
+	ld.param.u64 	%rd24, [normalize_param_6];
+	ld.param.u32 	%r59, [normalize_param_5+8];
+	ld.param.u64 	%rd23, [normalize_param_5];
+	ld.param.u32 	%r58, [normalize_param_4+8];
+	ld.param.u64 	%rd22, [normalize_param_4];
+	ld.param.u32 	%r57, [normalize_param_3+16];
+	ld.param.u64 	%rd21, [normalize_param_3];
+	cvta.to.global.u64 	%rd1, %rd21;
+	cvta.to.global.u64 	%rd3, %rd24;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r244, %ctaid.x;
-	setp.eq.s64 	%p1, %rd18, 0;
+	mov.u32 	%r253, %ctaid.x;
+	setp.eq.s64 	%p1, %rd20, 0;
 	@%p1 bra 	$L__BB1_2;
 
-	cvta.to.global.u64 	%rd24, %rd18;
-	mul.wide.u32 	%rd25, %r244, 4;
-	add.s64 	%rd26, %rd24, %rd25;
-	ld.global.u32 	%r244, [%rd26];
+	cvta.to.global.u64 	%rd26, %rd20;
+	mul.wide.u32 	%rd27, %r253, 4;
+	add.s64 	%rd28, %rd26, %rd27;
+	ld.global.u32 	%r253, [%rd28];
 
 $L__BB1_2:
-	shr.s32 	%r62, %r52, 31;
-	shr.u32 	%r63, %r62, 30;
-	add.s32 	%r64, %r52, %r63;
-	shr.s32 	%r6, %r64, 2;
-	mov.u32 	%r247, %tid.x;
-	setp.ge.s32 	%p2, %r247, %r6;
+	shr.s32 	%r64, %r54, 31;
+	shr.u32 	%r65, %r64, 30;
+	add.s32 	%r66, %r54, %r65;
+	shr.s32 	%r6, %r66, 2;
+	mov.u32 	%r256, %tid.x;
+	setp.ge.s32 	%p2, %r256, %r6;
 	@%p2 bra 	$L__BB1_28;
 
-	setp.eq.s64 	%p3, %rd20, 0;
+	setp.eq.s64 	%p3, %rd22, 0;
 	mov.u32 	%r8, %ntid.x;
 	@%p3 bra 	$L__BB1_26;
 
-	cvta.to.global.u64 	%rd5, %rd20;
-	mov.u32 	%r245, %r247;
+	cvta.to.global.u64 	%rd5, %rd22;
+	mov.u32 	%r254, %r256;
 
 $L__BB1_5:
 	.pragma "nounroll";
-	shl.b32 	%r65, %r245, 2;
-	mul.wide.s32 	%rd27, %r65, 2;
-	add.s64 	%rd6, %rd5, %rd27;
-	mul.wide.s32 	%rd28, %r65, 4;
-	add.s64 	%rd7, %rd5, %rd28;
-	setp.eq.s32 	%p4, %r56, 0;
+	shl.b32 	%r67, %r254, 2;
+	mul.wide.s32 	%rd29, %r67, 2;
+	add.s64 	%rd6, %rd5, %rd29;
+	mul.wide.s32 	%rd30, %r67, 4;
+	add.s64 	%rd7, %rd5, %rd30;
+	setp.eq.s32 	%p4, %r58, 0;
 	@%p4 bra 	$L__BB1_8;
 
-	setp.ne.s32 	%p5, %r56, 1;
+	setp.ne.s32 	%p5, %r58, 1;
 	@%p5 bra 	$L__BB1_9;
 
 	ld.global.u16 	%rs37, [%rd6];
@@ -1889,14 +1889,14 @@ $L__BB1_8:
 	bra.uni 	$L__BB1_10;
 
 $L__BB1_9:
-	ld.global.u16 	%r66, [%rd6];
-	shl.b32 	%r67, %r66, 16;
-	mov.b32 	%f506, %r67;
+	ld.global.u16 	%r68, [%rd6];
+	shl.b32 	%r69, %r68, 16;
+	mov.b32 	%f506, %r69;
 
 $L__BB1_10:
 	@%p4 bra 	$L__BB1_13;
 
-	setp.ne.s32 	%p7, %r56, 1;
+	setp.ne.s32 	%p7, %r58, 1;
 	@%p7 bra 	$L__BB1_14;
 
 	ld.global.u16 	%rs38, [%rd6+2];
@@ -1910,14 +1910,14 @@ $L__BB1_13:
 	bra.uni 	$L__BB1_15;
 
 $L__BB1_14:
-	ld.global.u16 	%r68, [%rd6+2];
-	shl.b32 	%r69, %r68, 16;
-	mov.b32 	%f507, %r69;
+	ld.global.u16 	%r70, [%rd6+2];
+	shl.b32 	%r71, %r70, 16;
+	mov.b32 	%f507, %r71;
 
 $L__BB1_15:
 	@%p4 bra 	$L__BB1_18;
 
-	setp.ne.s32 	%p9, %r56, 1;
+	setp.ne.s32 	%p9, %r58, 1;
 	@%p9 bra 	$L__BB1_19;
 
 	ld.global.u16 	%rs39, [%rd6+4];
@@ -1931,14 +1931,14 @@ $L__BB1_18:
 	bra.uni 	$L__BB1_20;
 
 $L__BB1_19:
-	ld.global.u16 	%r70, [%rd6+4];
-	shl.b32 	%r71, %r70, 16;
-	mov.b32 	%f508, %r71;
+	ld.global.u16 	%r72, [%rd6+4];
+	shl.b32 	%r73, %r72, 16;
+	mov.b32 	%f508, %r73;
 
 $L__BB1_20:
 	@%p4 bra 	$L__BB1_23;
 
-	setp.ne.s32 	%p11, %r56, 1;
+	setp.ne.s32 	%p11, %r58, 1;
 	@%p11 bra 	$L__BB1_24;
 
 	ld.global.u16 	%rs40, [%rd6+6];
@@ -1952,55 +1952,55 @@ $L__BB1_23:
 	bra.uni 	$L__BB1_25;
 
 $L__BB1_24:
-	ld.global.u16 	%r72, [%rd6+6];
-	shl.b32 	%r73, %r72, 16;
-	mov.b32 	%f509, %r73;
+	ld.global.u16 	%r74, [%rd6+6];
+	shl.b32 	%r75, %r74, 16;
+	mov.b32 	%f509, %r75;
 
 $L__BB1_25:
-	mul.wide.s32 	%rd29, %r245, 16;
-	mov.u64 	%rd30, shared;
-	add.s64 	%rd31, %rd30, %rd29;
+	mul.wide.s32 	%rd31, %r254, 16;
+	mov.u64 	%rd32, shared;
+	add.s64 	%rd33, %rd32, %rd31;
 	add.f32 	%f177, %f509, 0f00000000;
 	add.f32 	%f178, %f508, 0f00000000;
 	add.f32 	%f179, %f507, 0f00000000;
 	add.f32 	%f180, %f506, 0f00000000;
-	st.shared.v4.f32 	[%rd31], {%f180, %f179, %f178, %f177};
-	add.s32 	%r245, %r245, %r8;
-	setp.lt.s32 	%p12, %r245, %r6;
+	st.shared.v4.f32 	[%rd33], {%f180, %f179, %f178, %f177};
+	add.s32 	%r254, %r254, %r8;
+	setp.lt.s32 	%p12, %r254, %r6;
 	@%p12 bra 	$L__BB1_5;
 	bra.uni 	$L__BB1_28;
 
 $L__BB1_26:
-	mov.u64 	%rd33, shared;
-	mov.u32 	%r246, %r247;
+	mov.u64 	%rd35, shared;
+	mov.u32 	%r255, %r256;
 
 $L__BB1_27:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd32, %r246, 16;
-	add.s64 	%rd34, %rd33, %rd32;
+	mul.wide.s32 	%rd34, %r255, 16;
+	add.s64 	%rd36, %rd35, %rd34;
 	mov.f32 	%f181, 0f00000000;
-	st.shared.v4.f32 	[%rd34], {%f181, %f181, %f181, %f181};
-	add.s32 	%r246, %r246, %r8;
-	setp.lt.s32 	%p13, %r246, %r6;
+	st.shared.v4.f32 	[%rd36], {%f181, %f181, %f181, %f181};
+	add.s32 	%r255, %r255, %r8;
+	setp.lt.s32 	%p13, %r255, %r6;
 	@%p13 bra 	$L__BB1_27;
 
 $L__BB1_28:
-	add.s32 	%r74, %r6, -1;
-	min.s32 	%r75, %r247, %r74;
-	shl.b32 	%r76, %r75, 2;
-	mul.wide.s32 	%rd35, %r76, 2;
-	add.s64 	%rd8, %rd3, %rd35;
-	mul.wide.s32 	%rd36, %r76, 4;
-	add.s64 	%rd9, %rd3, %rd36;
-	setp.eq.s64 	%p14, %rd22, 0;
+	add.s32 	%r76, %r6, -1;
+	min.s32 	%r77, %r256, %r76;
+	shl.b32 	%r78, %r77, 2;
+	mul.wide.s32 	%rd37, %r78, 2;
+	add.s64 	%rd8, %rd3, %rd37;
+	mul.wide.s32 	%rd38, %r78, 4;
+	add.s64 	%rd9, %rd3, %rd38;
+	setp.eq.s64 	%p14, %rd24, 0;
 	mov.f32 	%f511, 0f00000000;
 	mov.f32 	%f510, %f511;
 	@%p14 bra 	$L__BB1_34;
 
-	setp.eq.s32 	%p15, %r58, 0;
+	setp.eq.s32 	%p15, %r60, 0;
 	@%p15 bra 	$L__BB1_32;
 
-	setp.ne.s32 	%p16, %r58, 1;
+	setp.ne.s32 	%p16, %r60, 1;
 	@%p16 bra 	$L__BB1_33;
 
 	ld.global.u16 	%rs41, [%rd8];
@@ -2014,17 +2014,17 @@ $L__BB1_32:
 	bra.uni 	$L__BB1_34;
 
 $L__BB1_33:
-	ld.global.u16 	%r77, [%rd8];
-	shl.b32 	%r78, %r77, 16;
-	mov.b32 	%f510, %r78;
+	ld.global.u16 	%r79, [%rd8];
+	shl.b32 	%r80, %r79, 16;
+	mov.b32 	%f510, %r80;
 
 $L__BB1_34:
 	@%p14 bra 	$L__BB1_40;
 
-	setp.eq.s32 	%p18, %r58, 0;
+	setp.eq.s32 	%p18, %r60, 0;
 	@%p18 bra 	$L__BB1_38;
 
-	setp.ne.s32 	%p19, %r58, 1;
+	setp.ne.s32 	%p19, %r60, 1;
 	@%p19 bra 	$L__BB1_39;
 
 	ld.global.u16 	%rs42, [%rd8+2];
@@ -2038,19 +2038,19 @@ $L__BB1_38:
 	bra.uni 	$L__BB1_40;
 
 $L__BB1_39:
-	ld.global.u16 	%r79, [%rd8+2];
-	shl.b32 	%r80, %r79, 16;
-	mov.b32 	%f511, %r80;
+	ld.global.u16 	%r81, [%rd8+2];
+	shl.b32 	%r82, %r81, 16;
+	mov.b32 	%f511, %r82;
 
 $L__BB1_40:
 	mov.f32 	%f513, 0f00000000;
 	mov.f32 	%f512, %f513;
 	@%p14 bra 	$L__BB1_46;
 
-	setp.eq.s32 	%p21, %r58, 0;
+	setp.eq.s32 	%p21, %r60, 0;
 	@%p21 bra 	$L__BB1_44;
 
-	setp.ne.s32 	%p22, %r58, 1;
+	setp.ne.s32 	%p22, %r60, 1;
 	@%p22 bra 	$L__BB1_45;
 
 	ld.global.u16 	%rs43, [%rd8+4];
@@ -2064,17 +2064,17 @@ $L__BB1_44:
 	bra.uni 	$L__BB1_46;
 
 $L__BB1_45:
-	ld.global.u16 	%r81, [%rd8+4];
-	shl.b32 	%r82, %r81, 16;
-	mov.b32 	%f512, %r82;
+	ld.global.u16 	%r83, [%rd8+4];
+	shl.b32 	%r84, %r83, 16;
+	mov.b32 	%f512, %r84;
 
 $L__BB1_46:
 	@%p14 bra 	$L__BB1_52;
 
-	setp.eq.s32 	%p24, %r58, 0;
+	setp.eq.s32 	%p24, %r60, 0;
 	@%p24 bra 	$L__BB1_50;
 
-	setp.ne.s32 	%p25, %r58, 1;
+	setp.ne.s32 	%p25, %r60, 1;
 	@%p25 bra 	$L__BB1_51;
 
 	ld.global.u16 	%rs44, [%rd8+6];
@@ -2088,15 +2088,15 @@ $L__BB1_50:
 	bra.uni 	$L__BB1_52;
 
 $L__BB1_51:
-	ld.global.u16 	%r83, [%rd8+6];
-	shl.b32 	%r84, %r83, 16;
-	mov.b32 	%f513, %r84;
+	ld.global.u16 	%r85, [%rd8+6];
+	shl.b32 	%r86, %r85, 16;
+	mov.b32 	%f513, %r86;
 
 $L__BB1_52:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	setp.eq.s64 	%p26, %rd21, 0;
+	setp.eq.s64 	%p26, %rd23, 0;
 	mov.f32 	%f552, 0f00000000;
 	mov.f32 	%f530, %f552;
 	@%p26 bra 	$L__BB1_71;
@@ -2104,384 +2104,396 @@ $L__BB1_52:
 	mov.f32 	%f528, 0f00000000;
 	@%p2 bra 	$L__BB1_66;
 
-	setp.gt.s32 	%p28, %r60, 0;
+	setp.gt.s32 	%p28, %r62, 0;
 	@%p28 bra 	$L__BB1_57;
 	bra.uni 	$L__BB1_55;
 
 $L__BB1_57:
 	mov.f32 	%f209, 0f00000000;
-	add.s32 	%r86, %r60, -1;
-	and.b32  	%r88, %r60, 3;
-	sub.s32 	%r20, %r60, %r88;
-	mov.u64 	%rd55, shared;
+	add.s32 	%r88, %r62, -1;
+	and.b32  	%r90, %r62, 3;
+	sub.s32 	%r20, %r62, %r90;
+	mov.u64 	%rd57, shared;
 	mov.f32 	%f528, %f209;
 
 $L__BB1_58:
 	.pragma "nounroll";
-	setp.lt.u32 	%p30, %r86, 3;
-	mov.u32 	%r251, 0;
+	setp.lt.u32 	%p30, %r88, 3;
+	mov.u32 	%r260, 0;
 	mov.f32 	%f524, %f209;
 	mov.f32 	%f525, %f209;
 	mov.f32 	%f526, %f209;
 	mov.f32 	%f527, %f209;
 	@%p30 bra 	$L__BB1_61;
 
-	shl.b32 	%r21, %r247, 2;
+	shl.b32 	%r21, %r256, 2;
+	mov.u32 	%r91, %nctaid.x;
+	setp.eq.s32 	%p31, %r63, %r91;
+	mov.u32 	%r92, %ctaid.x;
+	selp.b32 	%r22, %r92, %r253, %p31;
 	mov.f32 	%f524, 0f00000000;
 	mov.f32 	%f525, %f524;
 	mov.f32 	%f526, %f524;
 	mov.f32 	%f527, %f524;
-	mov.u32 	%r250, %r20;
+	mov.u32 	%r259, %r20;
 
 $L__BB1_60:
 	.pragma "nounroll";
-	mad.lo.s32 	%r89, %r251, %r61, %r244;
-	mad.lo.s32 	%r90, %r89, %r55, %r21;
-	mul.wide.u32 	%rd40, %r90, 4;
-	add.s64 	%rd41, %rd1, %rd40;
-	ld.global.v4.f32 	{%f218, %f219, %f220, %f221}, [%rd41];
+	mad.lo.s32 	%r93, %r260, %r63, %r22;
+	mad.lo.s32 	%r94, %r93, %r57, %r21;
+	mul.wide.u32 	%rd42, %r94, 4;
+	add.s64 	%rd43, %rd1, %rd42;
+	ld.global.v4.f32 	{%f218, %f219, %f220, %f221}, [%rd43];
 	add.f32 	%f226, %f218, %f527;
 	add.f32 	%f227, %f219, %f526;
 	add.f32 	%f228, %f220, %f525;
 	add.f32 	%f229, %f221, %f524;
-	add.s32 	%r91, %r89, %r61;
-	mad.lo.s32 	%r92, %r91, %r55, %r21;
-	mul.wide.u32 	%rd42, %r92, 4;
-	add.s64 	%rd43, %rd1, %rd42;
-	ld.global.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd43];
+	add.s32 	%r95, %r93, %r63;
+	mad.lo.s32 	%r96, %r95, %r57, %r21;
+	mul.wide.u32 	%rd44, %r96, 4;
+	add.s64 	%rd45, %rd1, %rd44;
+	ld.global.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd45];
 	add.f32 	%f238, %f230, %f226;
 	add.f32 	%f239, %f231, %f227;
 	add.f32 	%f240, %f232, %f228;
 	add.f32 	%f241, %f233, %f229;
-	add.s32 	%r93, %r91, %r61;
-	mad.lo.s32 	%r94, %r93, %r55, %r21;
-	mul.wide.u32 	%rd44, %r94, 4;
-	add.s64 	%rd45, %rd1, %rd44;
-	ld.global.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd45];
+	add.s32 	%r97, %r95, %r63;
+	mad.lo.s32 	%r98, %r97, %r57, %r21;
+	mul.wide.u32 	%rd46, %r98, 4;
+	add.s64 	%rd47, %rd1, %rd46;
+	ld.global.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd47];
 	add.f32 	%f250, %f242, %f238;
 	add.f32 	%f251, %f243, %f239;
 	add.f32 	%f252, %f244, %f240;
 	add.f32 	%f253, %f245, %f241;
-	add.s32 	%r95, %r93, %r61;
-	mad.lo.s32 	%r96, %r95, %r55, %r21;
-	mul.wide.u32 	%rd46, %r96, 4;
-	add.s64 	%rd47, %rd1, %rd46;
-	ld.global.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd47];
+	add.s32 	%r99, %r97, %r63;
+	mad.lo.s32 	%r100, %r99, %r57, %r21;
+	mul.wide.u32 	%rd48, %r100, 4;
+	add.s64 	%rd49, %rd1, %rd48;
+	ld.global.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd49];
 	add.f32 	%f527, %f254, %f250;
 	add.f32 	%f526, %f255, %f251;
 	add.f32 	%f525, %f256, %f252;
 	add.f32 	%f524, %f257, %f253;
-	add.s32 	%r251, %r251, 4;
-	add.s32 	%r250, %r250, -4;
-	setp.ne.s32 	%p31, %r250, 0;
-	@%p31 bra 	$L__BB1_60;
+	add.s32 	%r260, %r260, 4;
+	add.s32 	%r259, %r259, -4;
+	setp.ne.s32 	%p32, %r259, 0;
+	@%p32 bra 	$L__BB1_60;
 
 $L__BB1_61:
-	setp.eq.s32 	%p32, %r88, 0;
-	@%p32 bra 	$L__BB1_65;
+	setp.eq.s32 	%p33, %r90, 0;
+	@%p33 bra 	$L__BB1_65;
 
-	setp.eq.s32 	%p33, %r88, 1;
-	mad.lo.s32 	%r27, %r251, %r61, %r244;
-	shl.b32 	%r99, %r247, 2;
-	mad.lo.s32 	%r100, %r27, %r55, %r99;
-	mul.wide.u32 	%rd48, %r100, 4;
-	add.s64 	%rd49, %rd1, %rd48;
-	ld.global.v4.f32 	{%f262, %f263, %f264, %f265}, [%rd49];
+	setp.eq.s32 	%p34, %r90, 1;
+	mov.u32 	%r103, %nctaid.x;
+	setp.eq.s32 	%p35, %r63, %r103;
+	mov.u32 	%r104, %ctaid.x;
+	selp.b32 	%r105, %r104, %r253, %p35;
+	mad.lo.s32 	%r28, %r260, %r63, %r105;
+	shl.b32 	%r106, %r256, 2;
+	mad.lo.s32 	%r107, %r28, %r57, %r106;
+	mul.wide.u32 	%rd50, %r107, 4;
+	add.s64 	%rd51, %rd1, %rd50;
+	ld.global.v4.f32 	{%f262, %f263, %f264, %f265}, [%rd51];
 	add.f32 	%f527, %f262, %f527;
 	add.f32 	%f526, %f263, %f526;
 	add.f32 	%f525, %f264, %f525;
 	add.f32 	%f524, %f265, %f524;
-	@%p33 bra 	$L__BB1_65;
+	@%p34 bra 	$L__BB1_65;
 
-	setp.eq.s32 	%p34, %r88, 2;
-	add.s32 	%r28, %r27, %r61;
-	mad.lo.s32 	%r103, %r28, %r55, %r99;
-	mul.wide.u32 	%rd50, %r103, 4;
-	add.s64 	%rd51, %rd1, %rd50;
-	ld.global.v4.f32 	{%f270, %f271, %f272, %f273}, [%rd51];
+	setp.eq.s32 	%p36, %r90, 2;
+	add.s32 	%r29, %r28, %r63;
+	mad.lo.s32 	%r110, %r29, %r57, %r106;
+	mul.wide.u32 	%rd52, %r110, 4;
+	add.s64 	%rd53, %rd1, %rd52;
+	ld.global.v4.f32 	{%f270, %f271, %f272, %f273}, [%rd53];
 	add.f32 	%f527, %f270, %f527;
 	add.f32 	%f526, %f271, %f526;
 	add.f32 	%f525, %f272, %f525;
 	add.f32 	%f524, %f273, %f524;
-	@%p34 bra 	$L__BB1_65;
+	@%p36 bra 	$L__BB1_65;
 
-	add.s32 	%r104, %r28, %r61;
-	mad.lo.s32 	%r106, %r104, %r55, %r99;
-	mul.wide.u32 	%rd52, %r106, 4;
-	add.s64 	%rd53, %rd1, %rd52;
-	ld.global.v4.f32 	{%f278, %f279, %f280, %f281}, [%rd53];
+	add.s32 	%r111, %r29, %r63;
+	mad.lo.s32 	%r113, %r111, %r57, %r106;
+	mul.wide.u32 	%rd54, %r113, 4;
+	add.s64 	%rd55, %rd1, %rd54;
+	ld.global.v4.f32 	{%f278, %f279, %f280, %f281}, [%rd55];
 	add.f32 	%f527, %f278, %f527;
 	add.f32 	%f526, %f279, %f526;
 	add.f32 	%f525, %f280, %f525;
 	add.f32 	%f524, %f281, %f524;
 
 $L__BB1_65:
-	mul.wide.s32 	%rd54, %r247, 16;
-	add.s64 	%rd56, %rd55, %rd54;
-	ld.shared.v4.f32 	{%f286, %f287, %f288, %f289}, [%rd56];
+	mul.wide.s32 	%rd56, %r256, 16;
+	add.s64 	%rd58, %rd57, %rd56;
+	ld.shared.v4.f32 	{%f286, %f287, %f288, %f289}, [%rd58];
 	add.f32 	%f294, %f289, %f524;
 	add.f32 	%f295, %f288, %f525;
 	add.f32 	%f296, %f287, %f526;
 	add.f32 	%f297, %f527, %f286;
-	st.shared.v4.f32 	[%rd56], {%f297, %f296, %f295, %f294};
+	st.shared.v4.f32 	[%rd58], {%f297, %f296, %f295, %f294};
 	mul.f32 	%f298, %f296, %f296;
 	fma.rn.f32 	%f299, %f297, %f297, %f298;
 	fma.rn.f32 	%f300, %f295, %f295, %f299;
 	fma.rn.f32 	%f301, %f294, %f294, %f300;
 	add.f32 	%f528, %f528, %f301;
-	mov.u32 	%r107, %ntid.x;
-	add.s32 	%r247, %r247, %r107;
-	setp.lt.s32 	%p35, %r247, %r6;
-	@%p35 bra 	$L__BB1_58;
+	mov.u32 	%r114, %ntid.x;
+	add.s32 	%r256, %r256, %r114;
+	setp.lt.s32 	%p37, %r256, %r6;
+	@%p37 bra 	$L__BB1_58;
 	bra.uni 	$L__BB1_66;
 
 $L__BB1_55:
 	mov.f32 	%f528, 0f00000000;
 	mov.u32 	%r16, %ntid.x;
-	mov.u64 	%rd38, shared;
+	mov.u64 	%rd40, shared;
 
 $L__BB1_56:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd37, %r247, 16;
-	add.s64 	%rd39, %rd38, %rd37;
-	ld.shared.v4.f32 	{%f193, %f194, %f195, %f196}, [%rd39];
+	mul.wide.s32 	%rd39, %r256, 16;
+	add.s64 	%rd41, %rd40, %rd39;
+	ld.shared.v4.f32 	{%f193, %f194, %f195, %f196}, [%rd41];
 	add.f32 	%f201, %f196, 0f00000000;
 	add.f32 	%f202, %f195, 0f00000000;
 	add.f32 	%f203, %f194, 0f00000000;
 	add.f32 	%f204, %f193, 0f00000000;
-	st.shared.v4.f32 	[%rd39], {%f204, %f203, %f202, %f201};
+	st.shared.v4.f32 	[%rd41], {%f204, %f203, %f202, %f201};
 	mul.f32 	%f205, %f203, %f203;
 	fma.rn.f32 	%f206, %f204, %f204, %f205;
 	fma.rn.f32 	%f207, %f202, %f202, %f206;
 	fma.rn.f32 	%f208, %f201, %f201, %f207;
 	add.f32 	%f528, %f528, %f208;
-	add.s32 	%r247, %r247, %r16;
-	setp.lt.s32 	%p29, %r247, %r6;
+	add.s32 	%r256, %r256, %r16;
+	setp.lt.s32 	%p29, %r256, %r6;
 	@%p29 bra 	$L__BB1_56;
 
 $L__BB1_66:
-	mov.b32 	%r108, %f528;
-	mov.u32 	%r109, 31;
-	mov.u32 	%r110, 1;
-	mov.u32 	%r111, -1;
-	shfl.sync.bfly.b32 	%r112|%p36, %r108, %r110, %r109, %r111;
-	mov.b32 	%f302, %r112;
+	mov.b32 	%r115, %f528;
+	mov.u32 	%r116, 31;
+	mov.u32 	%r117, 1;
+	mov.u32 	%r118, -1;
+	shfl.sync.bfly.b32 	%r119|%p38, %r115, %r117, %r116, %r118;
+	mov.b32 	%f302, %r119;
 	add.f32 	%f303, %f528, %f302;
-	mov.b32 	%r113, %f303;
-	mov.u32 	%r114, 2;
-	shfl.sync.bfly.b32 	%r115|%p37, %r113, %r114, %r109, %r111;
-	mov.b32 	%f304, %r115;
+	mov.b32 	%r120, %f303;
+	mov.u32 	%r121, 2;
+	shfl.sync.bfly.b32 	%r122|%p39, %r120, %r121, %r116, %r118;
+	mov.b32 	%f304, %r122;
 	add.f32 	%f305, %f303, %f304;
-	mov.b32 	%r116, %f305;
-	mov.u32 	%r117, 4;
-	shfl.sync.bfly.b32 	%r118|%p38, %r116, %r117, %r109, %r111;
-	mov.b32 	%f306, %r118;
+	mov.b32 	%r123, %f305;
+	mov.u32 	%r124, 4;
+	shfl.sync.bfly.b32 	%r125|%p40, %r123, %r124, %r116, %r118;
+	mov.b32 	%f306, %r125;
 	add.f32 	%f307, %f305, %f306;
-	mov.b32 	%r119, %f307;
-	mov.u32 	%r120, 8;
-	shfl.sync.bfly.b32 	%r121|%p39, %r119, %r120, %r109, %r111;
-	mov.b32 	%f308, %r121;
+	mov.b32 	%r126, %f307;
+	mov.u32 	%r127, 8;
+	shfl.sync.bfly.b32 	%r128|%p41, %r126, %r127, %r116, %r118;
+	mov.b32 	%f308, %r128;
 	add.f32 	%f309, %f307, %f308;
-	mov.b32 	%r122, %f309;
-	mov.u32 	%r123, 16;
-	shfl.sync.bfly.b32 	%r124|%p40, %r122, %r123, %r109, %r111;
-	mov.b32 	%f310, %r124;
+	mov.b32 	%r129, %f309;
+	mov.u32 	%r130, 16;
+	shfl.sync.bfly.b32 	%r131|%p42, %r129, %r130, %r116, %r118;
+	mov.b32 	%f310, %r131;
 	add.f32 	%f67, %f309, %f310;
-	mov.u32 	%r125, %tid.x;
-	and.b32  	%r30, %r125, 31;
+	mov.u32 	%r132, %tid.x;
+	and.b32  	%r31, %r132, 31;
 	bar.sync 	0;
-	setp.ne.s32 	%p41, %r30, 0;
-	@%p41 bra 	$L__BB1_68;
+	setp.ne.s32 	%p43, %r31, 0;
+	@%p43 bra 	$L__BB1_68;
 
-	shr.u32 	%r127, %r125, 5;
-	mul.wide.u32 	%rd57, %r127, 4;
-	mov.u64 	%rd58, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
-	add.s64 	%rd59, %rd58, %rd57;
-	st.shared.f32 	[%rd59], %f67;
+	shr.u32 	%r134, %r132, 5;
+	mul.wide.u32 	%rd59, %r134, 4;
+	mov.u64 	%rd60, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
+	add.s64 	%rd61, %rd60, %rd59;
+	st.shared.f32 	[%rd61], %f67;
 
 $L__BB1_68:
 	bar.sync 	0;
-	mov.u32 	%r128, %ntid.x;
-	shr.u32 	%r129, %r128, 5;
-	setp.ge.u32 	%p42, %r30, %r129;
+	mov.u32 	%r135, %ntid.x;
+	shr.u32 	%r136, %r135, 5;
+	setp.ge.u32 	%p44, %r31, %r136;
 	mov.f32 	%f529, 0f00000000;
-	@%p42 bra 	$L__BB1_70;
+	@%p44 bra 	$L__BB1_70;
 
-	shl.b32 	%r131, %r125, 2;
-	cvt.u64.u32 	%rd60, %r131;
-	and.b64  	%rd61, %rd60, 124;
-	mov.u64 	%rd62, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
-	add.s64 	%rd63, %rd62, %rd61;
-	ld.shared.f32 	%f529, [%rd63];
+	shl.b32 	%r138, %r132, 2;
+	cvt.u64.u32 	%rd62, %r138;
+	and.b64  	%rd63, %rd62, 124;
+	mov.u64 	%rd64, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
+	add.s64 	%rd65, %rd64, %rd63;
+	ld.shared.f32 	%f529, [%rd65];
 
 $L__BB1_70:
-	mov.b32 	%r132, %f529;
-	mov.u32 	%r133, 31;
-	mov.u32 	%r134, 1;
-	mov.u32 	%r135, -1;
-	shfl.sync.bfly.b32 	%r136|%p43, %r132, %r134, %r133, %r135;
-	mov.b32 	%f312, %r136;
+	mov.b32 	%r139, %f529;
+	mov.u32 	%r140, 31;
+	mov.u32 	%r141, 1;
+	mov.u32 	%r142, -1;
+	shfl.sync.bfly.b32 	%r143|%p45, %r139, %r141, %r140, %r142;
+	mov.b32 	%f312, %r143;
 	add.f32 	%f313, %f529, %f312;
-	mov.b32 	%r137, %f313;
-	mov.u32 	%r138, 2;
-	shfl.sync.bfly.b32 	%r139|%p44, %r137, %r138, %r133, %r135;
-	mov.b32 	%f314, %r139;
+	mov.b32 	%r144, %f313;
+	mov.u32 	%r145, 2;
+	shfl.sync.bfly.b32 	%r146|%p46, %r144, %r145, %r140, %r142;
+	mov.b32 	%f314, %r146;
 	add.f32 	%f315, %f313, %f314;
-	mov.b32 	%r140, %f315;
-	mov.u32 	%r141, 4;
-	shfl.sync.bfly.b32 	%r142|%p45, %r140, %r141, %r133, %r135;
-	mov.b32 	%f316, %r142;
+	mov.b32 	%r147, %f315;
+	mov.u32 	%r148, 4;
+	shfl.sync.bfly.b32 	%r149|%p47, %r147, %r148, %r140, %r142;
+	mov.b32 	%f316, %r149;
 	add.f32 	%f317, %f315, %f316;
-	mov.b32 	%r143, %f317;
-	mov.u32 	%r144, 8;
-	shfl.sync.bfly.b32 	%r145|%p46, %r143, %r144, %r133, %r135;
-	mov.b32 	%f318, %r145;
+	mov.b32 	%r150, %f317;
+	mov.u32 	%r151, 8;
+	shfl.sync.bfly.b32 	%r152|%p48, %r150, %r151, %r140, %r142;
+	mov.b32 	%f318, %r152;
 	add.f32 	%f319, %f317, %f318;
-	mov.b32 	%r146, %f319;
-	mov.u32 	%r147, 16;
-	shfl.sync.bfly.b32 	%r148|%p47, %r146, %r147, %r133, %r135;
-	mov.b32 	%f320, %r148;
+	mov.b32 	%r153, %f319;
+	mov.u32 	%r154, 16;
+	shfl.sync.bfly.b32 	%r155|%p49, %r153, %r154, %r140, %r142;
+	mov.b32 	%f320, %r155;
 	add.f32 	%f321, %f319, %f320;
-	cvt.rn.f32.s32 	%f322, %r52;
+	cvt.rn.f32.s32 	%f322, %r54;
 	div.approx.f32 	%f323, %f321, %f322;
 	add.f32 	%f324, %f171, %f323;
 	rsqrt.approx.f32 	%f530, %f324;
 
 $L__BB1_71:
-	mov.u32 	%r149, %tid.x;
-	setp.ge.s32 	%p48, %r149, %r6;
-	@%p48 bra 	$L__BB1_105;
+	mov.u32 	%r156, %tid.x;
+	setp.ge.s32 	%p50, %r156, %r6;
+	@%p50 bra 	$L__BB1_105;
 
+	mov.u32 	%r157, %nctaid.x;
+	setp.eq.s32 	%p51, %r63, %r157;
+	mov.u32 	%r158, %ctaid.x;
+	selp.b32 	%r33, %r158, %r253, %p51;
+	mov.u32 	%r261, %tid.x;
+	cvta.to.global.u64 	%rd66, %rd19;
+	mul.wide.s32 	%rd67, %r253, %r54;
+	shl.b64 	%rd68, %rd67, 2;
+	add.s64 	%rd11, %rd66, %rd68;
 	mov.f32 	%f552, 0f00000000;
-	mov.u32 	%r252, %tid.x;
-	mul.wide.s32 	%rd64, %r244, %r52;
-	cvta.to.global.u64 	%rd65, %rd17;
-	shl.b64 	%rd66, %rd64, 2;
-	add.s64 	%rd67, %rd65, %rd66;
-	cvta.to.global.u64 	%rd70, %rd21;
+	cvta.to.global.u64 	%rd70, %rd23;
 	mov.u64 	%rd74, shared;
 
 $L__BB1_73:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd68, %r252, 16;
-	add.s64 	%rd69, %rd67, %rd68;
-	ld.global.v4.f32 	{%f327, %f328, %f329, %f330}, [%rd69];
+	mul.wide.s32 	%rd69, %r261, 16;
+	add.s64 	%rd12, %rd11, %rd69;
+	ld.global.v4.f32 	{%f327, %f328, %f329, %f330}, [%rd12];
 	@%p26 bra 	$L__BB1_95;
 
-	shl.b32 	%r150, %r252, 2;
-	mul.wide.s32 	%rd71, %r150, 2;
-	add.s64 	%rd11, %rd70, %rd71;
-	mul.wide.s32 	%rd72, %r150, 4;
-	add.s64 	%rd12, %rd70, %rd72;
-	setp.eq.s32 	%p50, %r57, 0;
-	@%p50 bra 	$L__BB1_77;
+	shl.b32 	%r159, %r261, 2;
+	mul.wide.s32 	%rd71, %r159, 2;
+	add.s64 	%rd13, %rd70, %rd71;
+	mul.wide.s32 	%rd72, %r159, 4;
+	add.s64 	%rd14, %rd70, %rd72;
+	setp.eq.s32 	%p53, %r59, 0;
+	@%p53 bra 	$L__BB1_77;
 
-	setp.ne.s32 	%p51, %r57, 1;
-	@%p51 bra 	$L__BB1_78;
+	setp.ne.s32 	%p54, %r59, 1;
+	@%p54 bra 	$L__BB1_78;
 
-	ld.global.u16 	%rs45, [%rd11];
+	ld.global.u16 	%rs45, [%rd13];
 	// begin inline asm
 	cvt.f32.f16 %f532, %rs45;
 	// end inline asm
 	bra.uni 	$L__BB1_79;
 
 $L__BB1_95:
-	setp.lt.s32 	%p58, %r60, 1;
+	setp.lt.s32 	%p61, %r62, 1;
 	mov.f32 	%f544, 0f00000000;
 	mov.f32 	%f545, %f544;
 	mov.f32 	%f546, %f544;
 	mov.f32 	%f547, %f544;
-	@%p58 bra 	$L__BB1_103;
+	@%p61 bra 	$L__BB1_103;
 
-	add.s32 	%r160, %r60, -1;
-	setp.lt.u32 	%p59, %r160, 3;
-	mov.u32 	%r255, 0;
+	add.s32 	%r169, %r62, -1;
+	setp.lt.u32 	%p62, %r169, 3;
+	mov.u32 	%r264, 0;
 	mov.f32 	%f544, 0f00000000;
-	@%p59 bra 	$L__BB1_99;
+	@%p62 bra 	$L__BB1_99;
 
-	and.b32  	%r162, %r60, 3;
-	sub.s32 	%r254, %r60, %r162;
-	shl.b32 	%r35, %r252, 2;
+	and.b32  	%r171, %r62, 3;
+	sub.s32 	%r263, %r62, %r171;
+	shl.b32 	%r37, %r261, 2;
 	mov.f32 	%f545, %f544;
 	mov.f32 	%f546, %f544;
 	mov.f32 	%f547, %f544;
 
 $L__BB1_98:
 	.pragma "nounroll";
-	mad.lo.s32 	%r163, %r255, %r61, %r244;
-	mad.lo.s32 	%r164, %r163, %r55, %r35;
-	mul.wide.u32 	%rd76, %r164, 4;
+	mad.lo.s32 	%r172, %r264, %r63, %r33;
+	mad.lo.s32 	%r173, %r172, %r57, %r37;
+	mul.wide.u32 	%rd76, %r173, 4;
 	add.s64 	%rd77, %rd1, %rd76;
 	ld.global.v4.f32 	{%f363, %f364, %f365, %f366}, [%rd77];
 	add.f32 	%f371, %f363, %f547;
 	add.f32 	%f372, %f364, %f546;
 	add.f32 	%f373, %f365, %f545;
 	add.f32 	%f374, %f366, %f544;
-	add.s32 	%r165, %r163, %r61;
-	mad.lo.s32 	%r166, %r165, %r55, %r35;
-	mul.wide.u32 	%rd78, %r166, 4;
+	add.s32 	%r174, %r172, %r63;
+	mad.lo.s32 	%r175, %r174, %r57, %r37;
+	mul.wide.u32 	%rd78, %r175, 4;
 	add.s64 	%rd79, %rd1, %rd78;
 	ld.global.v4.f32 	{%f375, %f376, %f377, %f378}, [%rd79];
 	add.f32 	%f383, %f375, %f371;
 	add.f32 	%f384, %f376, %f372;
 	add.f32 	%f385, %f377, %f373;
 	add.f32 	%f386, %f378, %f374;
-	add.s32 	%r167, %r165, %r61;
-	mad.lo.s32 	%r168, %r167, %r55, %r35;
-	mul.wide.u32 	%rd80, %r168, 4;
+	add.s32 	%r176, %r174, %r63;
+	mad.lo.s32 	%r177, %r176, %r57, %r37;
+	mul.wide.u32 	%rd80, %r177, 4;
 	add.s64 	%rd81, %rd1, %rd80;
 	ld.global.v4.f32 	{%f387, %f388, %f389, %f390}, [%rd81];
 	add.f32 	%f395, %f387, %f383;
 	add.f32 	%f396, %f388, %f384;
 	add.f32 	%f397, %f389, %f385;
 	add.f32 	%f398, %f390, %f386;
-	add.s32 	%r169, %r167, %r61;
-	mad.lo.s32 	%r170, %r169, %r55, %r35;
-	mul.wide.u32 	%rd82, %r170, 4;
+	add.s32 	%r178, %r176, %r63;
+	mad.lo.s32 	%r179, %r178, %r57, %r37;
+	mul.wide.u32 	%rd82, %r179, 4;
 	add.s64 	%rd83, %rd1, %rd82;
 	ld.global.v4.f32 	{%f399, %f400, %f401, %f402}, [%rd83];
 	add.f32 	%f547, %f399, %f395;
 	add.f32 	%f546, %f400, %f396;
 	add.f32 	%f545, %f401, %f397;
 	add.f32 	%f544, %f402, %f398;
-	add.s32 	%r255, %r255, 4;
-	add.s32 	%r254, %r254, -4;
-	setp.ne.s32 	%p60, %r254, 0;
-	@%p60 bra 	$L__BB1_98;
+	add.s32 	%r264, %r264, 4;
+	add.s32 	%r263, %r263, -4;
+	setp.ne.s32 	%p63, %r263, 0;
+	@%p63 bra 	$L__BB1_98;
 
 $L__BB1_99:
-	and.b32  	%r171, %r60, 3;
-	setp.eq.s32 	%p61, %r171, 0;
-	@%p61 bra 	$L__BB1_103;
+	and.b32  	%r180, %r62, 3;
+	setp.eq.s32 	%p64, %r180, 0;
+	@%p64 bra 	$L__BB1_103;
 
-	setp.eq.s32 	%p62, %r171, 1;
-	mad.lo.s32 	%r41, %r255, %r61, %r244;
-	shl.b32 	%r173, %r252, 2;
-	mad.lo.s32 	%r174, %r41, %r55, %r173;
-	mul.wide.u32 	%rd84, %r174, 4;
+	setp.eq.s32 	%p65, %r180, 1;
+	mad.lo.s32 	%r43, %r264, %r63, %r33;
+	shl.b32 	%r182, %r261, 2;
+	mad.lo.s32 	%r183, %r43, %r57, %r182;
+	mul.wide.u32 	%rd84, %r183, 4;
 	add.s64 	%rd85, %rd1, %rd84;
 	ld.global.v4.f32 	{%f407, %f408, %f409, %f410}, [%rd85];
 	add.f32 	%f547, %f407, %f547;
 	add.f32 	%f546, %f408, %f546;
 	add.f32 	%f545, %f409, %f545;
 	add.f32 	%f544, %f410, %f544;
-	@%p62 bra 	$L__BB1_103;
+	@%p65 bra 	$L__BB1_103;
 
-	setp.eq.s32 	%p63, %r171, 2;
-	add.s32 	%r42, %r41, %r61;
-	mad.lo.s32 	%r177, %r42, %r55, %r173;
-	mul.wide.u32 	%rd86, %r177, 4;
+	setp.eq.s32 	%p66, %r180, 2;
+	add.s32 	%r44, %r43, %r63;
+	mad.lo.s32 	%r186, %r44, %r57, %r182;
+	mul.wide.u32 	%rd86, %r186, 4;
 	add.s64 	%rd87, %rd1, %rd86;
 	ld.global.v4.f32 	{%f415, %f416, %f417, %f418}, [%rd87];
 	add.f32 	%f547, %f415, %f547;
 	add.f32 	%f546, %f416, %f546;
 	add.f32 	%f545, %f417, %f545;
 	add.f32 	%f544, %f418, %f544;
-	@%p63 bra 	$L__BB1_103;
+	@%p66 bra 	$L__BB1_103;
 
-	add.s32 	%r178, %r42, %r61;
-	mad.lo.s32 	%r180, %r178, %r55, %r173;
-	mul.wide.u32 	%rd88, %r180, 4;
+	add.s32 	%r187, %r44, %r63;
+	mad.lo.s32 	%r189, %r187, %r57, %r182;
+	mul.wide.u32 	%rd88, %r189, 4;
 	add.s64 	%rd89, %rd1, %rd88;
 	ld.global.v4.f32 	{%f423, %f424, %f425, %f426}, [%rd89];
 	add.f32 	%f547, %f423, %f547;
@@ -2490,7 +2502,7 @@ $L__BB1_99:
 	add.f32 	%f544, %f426, %f544;
 
 $L__BB1_103:
-	add.s64 	%rd92, %rd74, %rd68;
+	add.s64 	%rd92, %rd74, %rd69;
 	ld.shared.v4.f32 	{%f431, %f432, %f433, %f434}, [%rd92];
 	add.f32 	%f548, %f547, %f431;
 	add.f32 	%f549, %f432, %f546;
@@ -2499,79 +2511,79 @@ $L__BB1_103:
 	bra.uni 	$L__BB1_104;
 
 $L__BB1_77:
-	ld.global.f32 	%f532, [%rd12];
+	ld.global.f32 	%f532, [%rd14];
 	bra.uni 	$L__BB1_79;
 
 $L__BB1_78:
-	ld.global.u16 	%r151, [%rd11];
-	shl.b32 	%r152, %r151, 16;
-	mov.b32 	%f532, %r152;
+	ld.global.u16 	%r160, [%rd13];
+	shl.b32 	%r161, %r160, 16;
+	mov.b32 	%f532, %r161;
 
 $L__BB1_79:
-	@%p50 bra 	$L__BB1_82;
+	@%p53 bra 	$L__BB1_82;
 
-	setp.ne.s32 	%p53, %r57, 1;
-	@%p53 bra 	$L__BB1_83;
+	setp.ne.s32 	%p56, %r59, 1;
+	@%p56 bra 	$L__BB1_83;
 
-	ld.global.u16 	%rs46, [%rd11+2];
+	ld.global.u16 	%rs46, [%rd13+2];
 	// begin inline asm
 	cvt.f32.f16 %f533, %rs46;
 	// end inline asm
 	bra.uni 	$L__BB1_84;
 
 $L__BB1_82:
-	ld.global.f32 	%f533, [%rd12+4];
+	ld.global.f32 	%f533, [%rd14+4];
 	bra.uni 	$L__BB1_84;
 
 $L__BB1_83:
-	ld.global.u16 	%r153, [%rd11+2];
-	shl.b32 	%r154, %r153, 16;
-	mov.b32 	%f533, %r154;
+	ld.global.u16 	%r162, [%rd13+2];
+	shl.b32 	%r163, %r162, 16;
+	mov.b32 	%f533, %r163;
 
 $L__BB1_84:
-	@%p50 bra 	$L__BB1_87;
+	@%p53 bra 	$L__BB1_87;
 
-	setp.ne.s32 	%p55, %r57, 1;
-	@%p55 bra 	$L__BB1_88;
+	setp.ne.s32 	%p58, %r59, 1;
+	@%p58 bra 	$L__BB1_88;
 
-	ld.global.u16 	%rs47, [%rd11+4];
+	ld.global.u16 	%rs47, [%rd13+4];
 	// begin inline asm
 	cvt.f32.f16 %f534, %rs47;
 	// end inline asm
 	bra.uni 	$L__BB1_89;
 
 $L__BB1_87:
-	ld.global.f32 	%f534, [%rd12+8];
+	ld.global.f32 	%f534, [%rd14+8];
 	bra.uni 	$L__BB1_89;
 
 $L__BB1_88:
-	ld.global.u16 	%r155, [%rd11+4];
-	shl.b32 	%r156, %r155, 16;
-	mov.b32 	%f534, %r156;
+	ld.global.u16 	%r164, [%rd13+4];
+	shl.b32 	%r165, %r164, 16;
+	mov.b32 	%f534, %r165;
 
 $L__BB1_89:
-	@%p50 bra 	$L__BB1_92;
+	@%p53 bra 	$L__BB1_92;
 
-	setp.ne.s32 	%p57, %r57, 1;
-	@%p57 bra 	$L__BB1_93;
+	setp.ne.s32 	%p60, %r59, 1;
+	@%p60 bra 	$L__BB1_93;
 
-	ld.global.u16 	%rs48, [%rd11+6];
+	ld.global.u16 	%rs48, [%rd13+6];
 	// begin inline asm
 	cvt.f32.f16 %f535, %rs48;
 	// end inline asm
 	bra.uni 	$L__BB1_94;
 
 $L__BB1_92:
-	ld.global.f32 	%f535, [%rd12+12];
+	ld.global.f32 	%f535, [%rd14+12];
 	bra.uni 	$L__BB1_94;
 
 $L__BB1_93:
-	ld.global.u16 	%r157, [%rd11+6];
-	shl.b32 	%r158, %r157, 16;
-	mov.b32 	%f535, %r158;
+	ld.global.u16 	%r166, [%rd13+6];
+	shl.b32 	%r167, %r166, 16;
+	mov.b32 	%f535, %r167;
 
 $L__BB1_94:
-	add.s64 	%rd75, %rd74, %rd68;
+	add.s64 	%rd75, %rd74, %rd69;
 	ld.shared.v4.f32 	{%f335, %f336, %f337, %f338}, [%rd75];
 	mul.f32 	%f343, %f530, %f335;
 	add.f32 	%f344, %f172, %f532;
@@ -2591,144 +2603,144 @@ $L__BB1_104:
 	add.f32 	%f440, %f328, %f549;
 	add.f32 	%f441, %f329, %f550;
 	add.f32 	%f442, %f330, %f551;
-	add.s64 	%rd95, %rd74, %rd68;
+	add.s64 	%rd95, %rd74, %rd69;
 	st.shared.v4.f32 	[%rd95], {%f439, %f440, %f441, %f442};
-	st.global.v4.f32 	[%rd69], {%f439, %f440, %f441, %f442};
+	st.global.v4.f32 	[%rd12], {%f439, %f440, %f441, %f442};
 	mul.f32 	%f443, %f440, %f440;
 	fma.rn.f32 	%f444, %f439, %f439, %f443;
 	fma.rn.f32 	%f445, %f441, %f441, %f444;
 	fma.rn.f32 	%f446, %f442, %f442, %f445;
 	add.f32 	%f552, %f552, %f446;
-	mov.u32 	%r181, %ntid.x;
-	add.s32 	%r252, %r252, %r181;
-	setp.lt.s32 	%p64, %r252, %r6;
-	@%p64 bra 	$L__BB1_73;
+	mov.u32 	%r190, %ntid.x;
+	add.s32 	%r261, %r261, %r190;
+	setp.lt.s32 	%p67, %r261, %r6;
+	@%p67 bra 	$L__BB1_73;
 
 $L__BB1_105:
 	@%p14 bra 	$L__BB1_131;
 
-	mov.b32 	%r182, %f552;
-	mov.u32 	%r183, 31;
-	mov.u32 	%r184, 1;
-	mov.u32 	%r185, -1;
-	shfl.sync.bfly.b32 	%r186|%p66, %r182, %r184, %r183, %r185;
-	mov.b32 	%f447, %r186;
+	mov.b32 	%r191, %f552;
+	mov.u32 	%r192, 31;
+	mov.u32 	%r193, 1;
+	mov.u32 	%r194, -1;
+	shfl.sync.bfly.b32 	%r195|%p69, %r191, %r193, %r192, %r194;
+	mov.b32 	%f447, %r195;
 	add.f32 	%f448, %f552, %f447;
-	mov.b32 	%r187, %f448;
-	mov.u32 	%r188, 2;
-	shfl.sync.bfly.b32 	%r189|%p67, %r187, %r188, %r183, %r185;
-	mov.b32 	%f449, %r189;
+	mov.b32 	%r196, %f448;
+	mov.u32 	%r197, 2;
+	shfl.sync.bfly.b32 	%r198|%p70, %r196, %r197, %r192, %r194;
+	mov.b32 	%f449, %r198;
 	add.f32 	%f450, %f448, %f449;
-	mov.b32 	%r190, %f450;
-	mov.u32 	%r191, 4;
-	shfl.sync.bfly.b32 	%r192|%p68, %r190, %r191, %r183, %r185;
-	mov.b32 	%f451, %r192;
+	mov.b32 	%r199, %f450;
+	mov.u32 	%r200, 4;
+	shfl.sync.bfly.b32 	%r201|%p71, %r199, %r200, %r192, %r194;
+	mov.b32 	%f451, %r201;
 	add.f32 	%f452, %f450, %f451;
-	mov.b32 	%r193, %f452;
-	mov.u32 	%r194, 8;
-	shfl.sync.bfly.b32 	%r195|%p69, %r193, %r194, %r183, %r185;
-	mov.b32 	%f453, %r195;
+	mov.b32 	%r202, %f452;
+	mov.u32 	%r203, 8;
+	shfl.sync.bfly.b32 	%r204|%p72, %r202, %r203, %r192, %r194;
+	mov.b32 	%f453, %r204;
 	add.f32 	%f454, %f452, %f453;
-	mov.b32 	%r196, %f454;
-	mov.u32 	%r197, 16;
-	shfl.sync.bfly.b32 	%r198|%p70, %r196, %r197, %r183, %r185;
-	mov.b32 	%f455, %r198;
+	mov.b32 	%r205, %f454;
+	mov.u32 	%r206, 16;
+	shfl.sync.bfly.b32 	%r207|%p73, %r205, %r206, %r192, %r194;
+	mov.b32 	%f455, %r207;
 	add.f32 	%f136, %f454, %f455;
 	bar.sync 	0;
-	and.b32  	%r199, %r149, 31;
-	setp.ne.s32 	%p71, %r199, 0;
-	@%p71 bra 	$L__BB1_108;
+	and.b32  	%r208, %r156, 31;
+	setp.ne.s32 	%p74, %r208, 0;
+	@%p74 bra 	$L__BB1_108;
 
-	mov.u32 	%r200, %tid.x;
-	shr.u32 	%r201, %r200, 5;
-	mul.wide.u32 	%rd101, %r201, 4;
-	mov.u64 	%rd102, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
-	add.s64 	%rd103, %rd102, %rd101;
-	st.shared.f32 	[%rd103], %f136;
+	mov.u32 	%r209, %tid.x;
+	shr.u32 	%r210, %r209, 5;
+	mul.wide.u32 	%rd96, %r210, 4;
+	mov.u64 	%rd97, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
+	add.s64 	%rd98, %rd97, %rd96;
+	st.shared.f32 	[%rd98], %f136;
 
 $L__BB1_108:
 	bar.sync 	0;
-	mov.u32 	%r45, %ntid.x;
-	shr.u32 	%r202, %r45, 5;
-	setp.ge.u32 	%p72, %r199, %r202;
+	mov.u32 	%r47, %ntid.x;
+	shr.u32 	%r211, %r47, 5;
+	setp.ge.u32 	%p75, %r208, %r211;
 	mov.f32 	%f553, 0f00000000;
-	@%p72 bra 	$L__BB1_110;
+	@%p75 bra 	$L__BB1_110;
 
-	mov.u32 	%r205, %tid.x;
-	shl.b32 	%r206, %r205, 2;
-	cvt.u64.u32 	%rd104, %r206;
-	and.b64  	%rd105, %rd104, 124;
-	mov.u64 	%rd106, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
-	add.s64 	%rd107, %rd106, %rd105;
-	ld.shared.f32 	%f553, [%rd107];
+	mov.u32 	%r214, %tid.x;
+	shl.b32 	%r215, %r214, 2;
+	cvt.u64.u32 	%rd99, %r215;
+	and.b64  	%rd100, %rd99, 124;
+	mov.u64 	%rd101, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
+	add.s64 	%rd102, %rd101, %rd100;
+	ld.shared.f32 	%f553, [%rd102];
 
 $L__BB1_110:
-	mov.b32 	%r208, %f553;
-	mov.u32 	%r209, 31;
-	mov.u32 	%r210, 1;
-	mov.u32 	%r211, -1;
-	shfl.sync.bfly.b32 	%r212|%p74, %r208, %r210, %r209, %r211;
-	mov.b32 	%f457, %r212;
+	mov.b32 	%r217, %f553;
+	mov.u32 	%r218, 31;
+	mov.u32 	%r219, 1;
+	mov.u32 	%r220, -1;
+	shfl.sync.bfly.b32 	%r221|%p77, %r217, %r219, %r218, %r220;
+	mov.b32 	%f457, %r221;
 	add.f32 	%f458, %f553, %f457;
-	mov.b32 	%r213, %f458;
-	mov.u32 	%r214, 2;
-	shfl.sync.bfly.b32 	%r215|%p75, %r213, %r214, %r209, %r211;
-	mov.b32 	%f459, %r215;
+	mov.b32 	%r222, %f458;
+	mov.u32 	%r223, 2;
+	shfl.sync.bfly.b32 	%r224|%p78, %r222, %r223, %r218, %r220;
+	mov.b32 	%f459, %r224;
 	add.f32 	%f460, %f458, %f459;
-	mov.b32 	%r216, %f460;
-	mov.u32 	%r217, 4;
-	shfl.sync.bfly.b32 	%r218|%p76, %r216, %r217, %r209, %r211;
-	mov.b32 	%f461, %r218;
+	mov.b32 	%r225, %f460;
+	mov.u32 	%r226, 4;
+	shfl.sync.bfly.b32 	%r227|%p79, %r225, %r226, %r218, %r220;
+	mov.b32 	%f461, %r227;
 	add.f32 	%f462, %f460, %f461;
-	mov.b32 	%r219, %f462;
-	mov.u32 	%r220, 8;
-	shfl.sync.bfly.b32 	%r221|%p77, %r219, %r220, %r209, %r211;
-	mov.b32 	%f463, %r221;
+	mov.b32 	%r228, %f462;
+	mov.u32 	%r229, 8;
+	shfl.sync.bfly.b32 	%r230|%p80, %r228, %r229, %r218, %r220;
+	mov.b32 	%f463, %r230;
 	add.f32 	%f464, %f462, %f463;
-	mov.b32 	%r222, %f464;
-	mov.u32 	%r223, 16;
-	shfl.sync.bfly.b32 	%r224|%p78, %r222, %r223, %r209, %r211;
-	mov.b32 	%f465, %r224;
+	mov.b32 	%r231, %f464;
+	mov.u32 	%r232, 16;
+	shfl.sync.bfly.b32 	%r233|%p81, %r231, %r232, %r218, %r220;
+	mov.b32 	%f465, %r233;
 	add.f32 	%f466, %f464, %f465;
-	cvt.rn.f32.s32 	%f467, %r52;
+	cvt.rn.f32.s32 	%f467, %r54;
 	div.approx.f32 	%f468, %f466, %f467;
 	add.f32 	%f469, %f171, %f468;
 	rsqrt.approx.f32 	%f139, %f469;
-	@%p48 bra 	$L__BB1_131;
+	@%p50 bra 	$L__BB1_131;
 
-	mov.u32 	%r225, %ctaid.x;
-	cvt.u64.u32 	%rd108, %r225;
-	cvt.s64.s32 	%rd109, %r59;
-	mul.lo.s64 	%rd110, %rd109, %rd108;
-	cvta.to.global.u64 	%rd111, %rd23;
-	shl.b64 	%rd112, %rd110, 1;
-	add.s64 	%rd13, %rd111, %rd112;
-	setp.eq.s32 	%p79, %r58, 0;
-	@%p79 bra 	$L__BB1_127;
+	mov.u32 	%r234, %ctaid.x;
+	cvt.u64.u32 	%rd103, %r234;
+	cvt.s64.s32 	%rd104, %r61;
+	mul.lo.s64 	%rd105, %rd104, %rd103;
+	cvta.to.global.u64 	%rd106, %rd25;
+	shl.b64 	%rd107, %rd105, 1;
+	add.s64 	%rd15, %rd106, %rd107;
+	setp.eq.s32 	%p82, %r60, 0;
+	@%p82 bra 	$L__BB1_127;
 
-	mov.u32 	%r256, %tid.x;
-	mov.u64 	%rd114, shared;
+	mov.u32 	%r265, %tid.x;
+	mov.u64 	%rd109, shared;
 
 $L__BB1_113:
 	.pragma "nounroll";
-	cvt.s64.s32 	%rd14, %r256;
-	mul.wide.s32 	%rd113, %r256, 16;
-	add.s64 	%rd115, %rd114, %rd113;
-	ld.shared.v4.f32 	{%f470, %f471, %f472, %f473}, [%rd115];
-	setp.eq.s32 	%p80, %r256, %r149;
+	cvt.s64.s32 	%rd16, %r265;
+	mul.wide.s32 	%rd108, %r265, 16;
+	add.s64 	%rd110, %rd109, %rd108;
+	ld.shared.v4.f32 	{%f470, %f471, %f472, %f473}, [%rd110];
+	setp.eq.s32 	%p83, %r265, %r156;
 	mov.f32 	%f557, %f513;
 	mov.f32 	%f558, %f512;
 	mov.f32 	%f559, %f511;
 	mov.f32 	%f560, %f510;
-	@%p80 bra 	$L__BB1_126;
+	@%p83 bra 	$L__BB1_126;
 
-	cvt.u32.u64 	%r226, %rd14;
-	shl.b32 	%r227, %r226, 2;
-	mul.wide.s32 	%rd116, %r227, 2;
-	add.s64 	%rd15, %rd3, %rd116;
-	ld.global.u16 	%rs1, [%rd15];
-	setp.eq.s32 	%p81, %r58, 1;
-	@%p81 bra 	$L__BB1_116;
+	cvt.u32.u64 	%r235, %rd16;
+	shl.b32 	%r236, %r235, 2;
+	mul.wide.s32 	%rd111, %r236, 2;
+	add.s64 	%rd17, %rd3, %rd111;
+	ld.global.u16 	%rs1, [%rd17];
+	setp.eq.s32 	%p84, %r60, 1;
+	@%p84 bra 	$L__BB1_116;
 	bra.uni 	$L__BB1_115;
 
 $L__BB1_116:
@@ -2738,13 +2750,13 @@ $L__BB1_116:
 	bra.uni 	$L__BB1_117;
 
 $L__BB1_115:
-	cvt.u32.u16 	%r228, %rs1;
-	shl.b32 	%r229, %r228, 16;
-	mov.b32 	%f560, %r229;
+	cvt.u32.u16 	%r237, %rs1;
+	shl.b32 	%r238, %r237, 16;
+	mov.b32 	%f560, %r238;
 
 $L__BB1_117:
-	ld.global.u16 	%rs2, [%rd15+2];
-	@%p81 bra 	$L__BB1_119;
+	ld.global.u16 	%rs2, [%rd17+2];
+	@%p84 bra 	$L__BB1_119;
 	bra.uni 	$L__BB1_118;
 
 $L__BB1_119:
@@ -2754,13 +2766,13 @@ $L__BB1_119:
 	bra.uni 	$L__BB1_120;
 
 $L__BB1_118:
-	cvt.u32.u16 	%r230, %rs2;
-	shl.b32 	%r231, %r230, 16;
-	mov.b32 	%f559, %r231;
+	cvt.u32.u16 	%r239, %rs2;
+	shl.b32 	%r240, %r239, 16;
+	mov.b32 	%f559, %r240;
 
 $L__BB1_120:
-	ld.global.u16 	%rs3, [%rd15+4];
-	@%p81 bra 	$L__BB1_122;
+	ld.global.u16 	%rs3, [%rd17+4];
+	@%p84 bra 	$L__BB1_122;
 	bra.uni 	$L__BB1_121;
 
 $L__BB1_122:
@@ -2770,13 +2782,13 @@ $L__BB1_122:
 	bra.uni 	$L__BB1_123;
 
 $L__BB1_121:
-	cvt.u32.u16 	%r232, %rs3;
-	shl.b32 	%r233, %r232, 16;
-	mov.b32 	%f558, %r233;
+	cvt.u32.u16 	%r241, %rs3;
+	shl.b32 	%r242, %r241, 16;
+	mov.b32 	%f558, %r242;
 
 $L__BB1_123:
-	ld.global.u16 	%rs4, [%rd15+6];
-	@%p81 bra 	$L__BB1_125;
+	ld.global.u16 	%rs4, [%rd17+6];
+	@%p84 bra 	$L__BB1_125;
 	bra.uni 	$L__BB1_124;
 
 $L__BB1_125:
@@ -2786,9 +2798,9 @@ $L__BB1_125:
 	bra.uni 	$L__BB1_126;
 
 $L__BB1_124:
-	cvt.u32.u16 	%r234, %rs4;
-	shl.b32 	%r235, %r234, 16;
-	mov.b32 	%f557, %r235;
+	cvt.u32.u16 	%r243, %rs4;
+	shl.b32 	%r244, %r243, 16;
+	mov.b32 	%f557, %r244;
 
 $L__BB1_126:
 	mul.f32 	%f482, %f139, %f470;
@@ -2815,42 +2827,42 @@ $L__BB1_126:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs56, %f481;
 	// end inline asm
-	shl.b64 	%rd117, %rd14, 3;
-	add.s64 	%rd118, %rd13, %rd117;
-	mov.b32 	%r236, {%rs53, %rs54};
-	mov.b32 	%r237, {%rs55, %rs56};
-	st.global.v2.u32 	[%rd118], {%r236, %r237};
-	cvt.u32.u64 	%r238, %rd14;
-	add.s32 	%r256, %r238, %r45;
-	setp.lt.s32 	%p85, %r256, %r6;
-	@%p85 bra 	$L__BB1_113;
+	shl.b64 	%rd112, %rd16, 3;
+	add.s64 	%rd113, %rd15, %rd112;
+	mov.b32 	%r245, {%rs53, %rs54};
+	mov.b32 	%r246, {%rs55, %rs56};
+	st.global.v2.u32 	[%rd113], {%r245, %r246};
+	cvt.u32.u64 	%r247, %rd16;
+	add.s32 	%r265, %r247, %r47;
+	setp.lt.s32 	%p88, %r265, %r6;
+	@%p88 bra 	$L__BB1_113;
 	bra.uni 	$L__BB1_131;
 
 $L__BB1_127:
-	mov.u64 	%rd120, shared;
-	mov.u32 	%r257, %r149;
+	mov.u64 	%rd115, shared;
+	mov.u32 	%r266, %r156;
 
 $L__BB1_128:
 	.pragma "nounroll";
-	cvt.s64.s32 	%rd16, %r257;
-	mul.wide.s32 	%rd119, %r257, 16;
-	add.s64 	%rd121, %rd120, %rd119;
-	ld.shared.v4.f32 	{%f490, %f491, %f492, %f493}, [%rd121];
-	setp.eq.s32 	%p86, %r257, %r149;
+	cvt.s64.s32 	%rd18, %r266;
+	mul.wide.s32 	%rd114, %r266, 16;
+	add.s64 	%rd116, %rd115, %rd114;
+	ld.shared.v4.f32 	{%f490, %f491, %f492, %f493}, [%rd116];
+	setp.eq.s32 	%p89, %r266, %r156;
 	mov.f32 	%f561, %f513;
 	mov.f32 	%f562, %f512;
 	mov.f32 	%f563, %f511;
 	mov.f32 	%f564, %f510;
-	@%p86 bra 	$L__BB1_130;
+	@%p89 bra 	$L__BB1_130;
 
-	cvt.u32.u64 	%r239, %rd16;
-	shl.b32 	%r240, %r239, 2;
-	mul.wide.s32 	%rd122, %r240, 4;
-	add.s64 	%rd123, %rd3, %rd122;
-	ld.global.f32 	%f564, [%rd123];
-	ld.global.f32 	%f563, [%rd123+4];
-	ld.global.f32 	%f562, [%rd123+8];
-	ld.global.f32 	%f561, [%rd123+12];
+	cvt.u32.u64 	%r248, %rd18;
+	shl.b32 	%r249, %r248, 2;
+	mul.wide.s32 	%rd117, %r249, 4;
+	add.s64 	%rd118, %rd3, %rd117;
+	ld.global.f32 	%f564, [%rd118];
+	ld.global.f32 	%f563, [%rd118+4];
+	ld.global.f32 	%f562, [%rd118+8];
+	ld.global.f32 	%f561, [%rd118+12];
 
 $L__BB1_130:
 	mul.f32 	%f498, %f139, %f490;
@@ -2877,15 +2889,15 @@ $L__BB1_130:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs60, %f497;
 	// end inline asm
-	shl.b64 	%rd124, %rd16, 3;
-	add.s64 	%rd125, %rd13, %rd124;
-	mov.b32 	%r241, {%rs57, %rs58};
-	mov.b32 	%r242, {%rs59, %rs60};
-	st.global.v2.u32 	[%rd125], {%r241, %r242};
-	cvt.u32.u64 	%r243, %rd16;
-	add.s32 	%r257, %r243, %r45;
-	setp.lt.s32 	%p87, %r257, %r6;
-	@%p87 bra 	$L__BB1_128;
+	shl.b64 	%rd119, %rd18, 3;
+	add.s64 	%rd120, %rd15, %rd119;
+	mov.b32 	%r250, {%rs57, %rs58};
+	mov.b32 	%r251, {%rs59, %rs60};
+	st.global.v2.u32 	[%rd120], {%r250, %r251};
+	cvt.u32.u64 	%r252, %rd18;
+	add.s32 	%r266, %r252, %r47;
+	setp.lt.s32 	%p90, %r266, %r6;
+	@%p90 bra 	$L__BB1_128;
 
 $L__BB1_131:
 	ret;
