@@ -1,20 +1,11 @@
 import { LimitError, StateError } from '../../base/errors';
 import { addressOf, detach, MAX_VIEW_BYTES, viewAt } from '../../native/host-memory';
 import type { Allocation } from './allocation';
-import { shieldFromByteStreams } from './byte-streams';
+import { fixBuffer, unfixBuffer } from './fixed-buffers';
 import type { Span } from './queued-writes';
 
 /** What each buffer is a view of. Its `owner` cannot be collected while the buffer lives. */
 const viewed = new WeakMap<ArrayBufferLike, { views: HostViews; owner?: object }>();
-
-const isFixed = (buffer: ArrayBufferLike) =>
-  viewed.get(buffer)?.views.allocation.disposed === false;
-
-function refuseTransfer(): never {
-  const message =
-    'The buffer of pinned or managed memory cannot be transferred. Copy it with slice()';
-  throw new StateError('INVALID_STATE', message);
-}
 
 /** The JavaScript views of one block of pinned, registered or managed memory. */
 export class HostViews {
@@ -31,7 +22,8 @@ export class HostViews {
     allocation.views = this;
     allocation.cleanup.invalidate = () => this.detach();
     if (!registered) return;
-    shieldFromByteStreams(isFixed);
+    // For good: the driver may keep it registered after disposal, and Node's mark cannot be undone.
+    fixBuffer(registered.buffer, false);
     viewed.set(registered.buffer, { views: this });
   }
 
@@ -78,7 +70,9 @@ export class HostViews {
   detach(): void {
     for (const reference of this.#buffers.values()) {
       const buffer = reference.deref();
-      if (buffer && viewed.delete(buffer)) detach(buffer);
+      if (!buffer || !viewed.delete(buffer)) continue;
+      unfixBuffer(buffer);
+      detach(buffer);
     }
     this.#buffers.clear();
     this.allocation.runtime.exclusiveViews.delete(this);
@@ -113,10 +107,7 @@ export class HostViews {
     if (known) return known;
     const buffer = viewAt(this.address + offset, bytes);
     if (bytes === 0) return buffer;
-    for (const name of ['transfer', 'transferToFixedLength']) {
-      Object.defineProperty(buffer, name, { value: refuseTransfer });
-    }
-    shieldFromByteStreams(isFixed);
+    fixBuffer(buffer, true);
     this.#prune();
     this.#buffers.set(key, new WeakRef(buffer));
     viewed.set(buffer, { views: this, owner });
