@@ -3,7 +3,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { buildProgram } from '@warpline/cli/dist/program';
+import { buildProgram } from '@warpline/cli/program';
 import { builtInSuites } from '@warpline/conformance';
 import { apiReports } from './api-reports';
 import { checkout, entryPoints } from './entry-points';
