@@ -1,7 +1,7 @@
 import type { Chunk, GenerateOptions, Generation } from '@warpline/llm';
 import { randomBytes } from 'node:crypto';
 import { CHAT_BODY, type ChatBody, constraintsOf, messagesOf } from './chat-request';
-import type { Limits } from './limits';
+import { type Limits, MAX_INLINE_CHARACTERS } from './limits';
 import type { LanguageModel } from './models';
 import { lengthOf, optionsOf, parseBody } from './parameters';
 import { invalid, unsupported } from './refusal';
@@ -26,13 +26,14 @@ export function chatTask(text: string, limits: Limits): Task {
     throw unsupported('stop', 'would cut the JSON of a schema short');
   const mayThink = isFree && body.reasoning_effort === undefined;
   const variables = { ...body.chat_template_kwargs, ...(!mayThink && { enable_thinking: false }) };
+  const characters = JSON.stringify([messages, tools, variables]).length;
 
   return {
     body,
     kind: { id: 'chatcmpl', whole: 'chat.completion', streamed: 'chat.completion.chunk' },
-    characters: JSON.stringify([messages, tools, variables]).length,
+    characters,
     schema: enforced?.schema,
-    start(model, more) {
+    async start(model, signal, more) {
       const format = isFree ? formatOf(model.tokenizer.chatTemplate ?? '') : BARE;
       if (tools.length > 0 && !format) {
         throw unsupported(
@@ -41,7 +42,10 @@ export function chatTask(text: string, limits: Limits): Task {
         );
       }
       const names = tools.map(({ name }) => name);
-      const promptTokens = model.tokenizer.encodeChat(messages, { tools, variables });
+      const promptTokens =
+        characters > MAX_INLINE_CHARACTERS
+          ? await model.tokenizer.encodeChatAsync(messages, { tools, variables, signal })
+          : model.tokenizer.encodeChat(messages, { tools, variables });
       const tail = promptTokens.slice(-16).map((token) => textOf(model, token));
       const isOpen = tail.join('').trimEnd().endsWith('<think>');
       return Array.from({ length: body.n }, (_, i) => {

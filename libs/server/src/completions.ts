@@ -1,6 +1,6 @@
 import type { Generation } from '@warpline/llm';
 import { z } from 'zod';
-import type { Limits } from './limits';
+import { type Limits, MAX_INLINE_CHARACTERS } from './limits';
 import type { LanguageModel } from './models';
 import { COMMON, lengthOf, only, optionsOf, parseBody } from './parameters';
 import { type Choice, finite, type Task, textOf } from './task';
@@ -38,8 +38,14 @@ export function completionTask(text: string, limits: Limits): Task {
     body,
     kind: { id: 'cmpl', whole: 'text_completion', streamed: 'text_completion' },
     characters: Math.max(...prompts.map(({ length }) => length)),
-    start: (model, more) =>
-      prompts.flatMap((prompt) => {
+    async start(model, signal, more) {
+      const isLong = prompts.reduce((sum, { length }) => sum + length, 0) > MAX_INLINE_CHARACTERS;
+      const ready = [...prompts];
+      for (const [i, prompt] of prompts.entries()) {
+        if (isLong && prompt && typeof prompt === 'string')
+          ready[i] = await model.tokenizer.encodeAsync(prompt, { start: true, signal });
+      }
+      return ready.flatMap((prompt) => {
         let tokenized: string | readonly number[] = prompt;
         return Array.from({ length: n }, (_, i) => {
           const options = { ...optionsOf(body, i), maxTokens, logprobs, ...more() };
@@ -47,7 +53,8 @@ export function completionTask(text: string, limits: Limits): Task {
           tokenized &&= generation.promptTokens;
           return choiceOf(model, generation, logprobs !== undefined);
         });
-      }),
+      });
+    },
   };
 }
 

@@ -211,3 +211,19 @@ describe('under load', () => {
     expect([await handler.fault, (await fetch(`${url}/health`)).status]).toEqual([fault, 503]);
   });
 });
+
+it('tokenizes long prompts off the event loop', async () => {
+  const model = Object.assign(await scripted('Hi'), { contextLength: 2 ** 17 });
+  const { client } = await serve({ m: model });
+  const [encode, encodeChat] = ['encode', 'encodeChat'].map((name) =>
+    jest.spyOn(model.tokenizer, name as 'encode'),
+  );
+  const content = '-'.repeat(10_000);
+  const messages = Array(2).fill({ role: 'user', content });
+  await client.chat.completions.create({ model: 'm', messages });
+  await client.completions.create({ model: 'm', prompt: [content, '', content] });
+  const prompts = [`user:${content}`.repeat(2), content, '', content];
+  expect(model.calls.map(({ prompt }) => prompt)).toEqual(prompts);
+  expect(encodeChat).not.toHaveBeenCalled();
+  expect(encode.mock.calls.filter(([text]) => text.includes(content))).toEqual([]);
+});

@@ -29,5 +29,8 @@ export const MAX_DEPTH = 48;
 /** A text with more characters than this for each place in the context is not even tokenized. */
 export const MAX_CHARACTERS_A_TOKEN = 16;
 
+/** A request with more characters is tokenized on another thread. One long word takes microseconds for each. */
+export const MAX_INLINE_CHARACTERS = 2 ** 14;
+
 /** How long a client may take to send its body, or leave a finished answer unread. */
 export const STALL_MS = 60_000;

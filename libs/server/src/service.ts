@@ -156,7 +156,7 @@ export class Service implements AsyncDisposable {
     using grammar = await this.#grammarFor(task, model, signal);
     const matchers: Matcher[] = [];
     try {
-      const choices = task.start(model, () => {
+      const choices = await task.start(model, signal, () => {
         if (grammar) matchers.push(grammar.value.matcher());
         return { signal, mask: matchers.at(-1)?.mask };
       });

@@ -22,7 +22,7 @@ export interface Task {
   /** The JSON Schema that the masks enforce, as text. */
   readonly schema?: string;
   /** Makes its answers: `n` for each prompt. `more` gives each its signal and its mask. */
-  start(model: LanguageModel, more: () => GenerateOptions): Choice[];
+  start(model: LanguageModel, signal: AbortSignal, more: () => GenerateOptions): Promise<Choice[]>;
 }
 
 /** JSON has no infinity, and the protocol writes this for a token that cannot come. */

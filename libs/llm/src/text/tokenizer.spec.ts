@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { loadTokenizer } from '..';
+import { LlmError, loadTokenizer } from '..';
 import {
   CHATML,
   folderWith,
@@ -206,5 +206,40 @@ describe('a chat', () => {
   ])('is refused with %s for %s', async (code, part, template, chat: any, options: any) => {
     const tokenizer = await withTemplate(template);
     expect(() => tokenizer.encodeChat(chat, options)).toThrow(refusal(code, part));
+  });
+});
+
+describe('on another thread', () => {
+  it('gives the same tokens, to each call its own', async () => {
+    const tokenizer = await byteLevel();
+    const [text, options] = ['hello<|im_end|>', { start: true, control: true }];
+    const messages = [{ role: 'user' as const, content: text }];
+    const calls = [tokenizer.encodeAsync(text, options), tokenizer.encodeChatAsync(messages)];
+    const expected = [tokenizer.encode(text, options), tokenizer.encodeChat(messages)];
+    expect(await Promise.all(calls)).toEqual(expected);
+    const other = await sentencePiece();
+    expect(await other.encodeAsync('abc é')).toEqual(other.encode('abc é'));
+  });
+
+  it('throws the same errors', async () => {
+    const tokenizer = await ofJson();
+    const error = await tokenizer.encodeChatAsync([{ role: 'user', content: 'a' }]).catch((e) => e);
+    expect(error).toBeInstanceOf(LlmError);
+    expect(error).toMatchObject({
+      code: 'CHAT_TEMPLATE',
+      message: expect.stringMatching(/no chat/),
+    });
+    const refused = { name: 'ArgumentError', code: 'INVALID_ARGUMENT', value: 7 };
+    await expect(tokenizer.encodeAsync(7 as never)).rejects.toMatchObject(refused);
+  });
+
+  it('gives up aborted calls, and goes on with the others', async () => {
+    const tokenizer = await byteLevel();
+    const controller = new AbortController();
+    const long = () => tokenizer.encodeAsync('l'.repeat(4e6), { signal: controller.signal });
+    const calls = Promise.allSettled([long(), long(), tokenizer.encodeAsync('hello')]);
+    setImmediate(() => controller.abort());
+    const aborted = { reason: { code: 'ABORTED' } };
+    expect(await calls).toMatchObject([aborted, aborted, { value: tokenizer.encode('hello') }]);
   });
 });

@@ -1,11 +1,12 @@
 import { invalidArgument } from '@warpline/cuda-core';
-import { checkOptions } from '../options';
+import { checkOptions, TEMPLATE_RULES } from '../options';
 import { AddedTokens } from './added-tokens';
 import { bytesOfLetters } from './byte-alphabet';
 import { ChatTemplate } from './chat-template';
 import { createEncoder, type Encoder } from './encoders';
 import type { ChatMessage, TemplateOptions } from './messages';
 import { stringAt } from './string-table';
+import { TokenizerThread } from './tokenizer-thread';
 import { Kind, type Vocabulary } from './vocabulary';
 
 /** Tokens that end a turn, which many files do not list beside the one that ends a text. */
@@ -17,6 +18,8 @@ const TURN_ENDS = [
   '<|endoftext|>',
   '<end_of_turn>',
 ];
+
+const ENCODE_RULES = { start: 'boolean', control: 'boolean' } as const;
 
 const WHITE_SPACE = /\p{White_Space}/u;
 
@@ -39,6 +42,7 @@ export class Tokenizer {
   readonly #vocabulary: Vocabulary;
   readonly #added: AddedTokens;
   readonly #template: ChatTemplate;
+  readonly #thread: TokenizerThread;
   #encoder: Encoder | undefined;
 
   /** @internal */
@@ -46,6 +50,7 @@ export class Tokenizer {
     this.#vocabulary = vocabulary;
     this.#added = new AddedTokens(vocabulary);
     this.#template = new ChatTemplate(vocabulary, this.#added);
+    this.#thread = new TokenizerThread(vocabulary);
     this.size = vocabulary.kinds.length;
     this.chatTemplate = vocabulary.templates.get('default');
     const turnEnds = TURN_ENDS.flatMap((name) => this.#added.named(name)?.id ?? []);
@@ -60,7 +65,7 @@ export class Tokenizer {
   /** The tokens of a text. By default no token is added, and no text makes a control token. */
   encode(text: string, options: EncodeOptions = {}): number[] {
     if (typeof text !== 'string') throw invalidArgument('The text', 'a string', text);
-    checkOptions(options, { start: 'boolean', control: 'boolean' });
+    checkOptions(options, ENCODE_RULES);
     const tokens = options.start ? [...this.#vocabulary.prefix] : [];
     return this.#encode(text, () => options.control === true, tokens);
   }
@@ -74,6 +79,26 @@ export class Tokenizer {
     const tokens = this.#encode(text, isTemplates, []);
     const { prefix, startsChats } = this.#vocabulary;
     return startsChats && tokens[0] !== prefix[0] ? [...prefix, ...tokens] : tokens;
+  }
+
+  /** {@link Tokenizer.encode} on another thread, for a text that would hold up this one. */
+  async encodeAsync(
+    text: string,
+    options: EncodeOptions & { readonly signal?: AbortSignal } = {},
+  ): Promise<number[]> {
+    checkOptions(options, { ...ENCODE_RULES, signal: 'signal' });
+    const { signal, ...rest } = options;
+    return this.#thread.run(['encode', text, rest], signal);
+  }
+
+  /** {@link Tokenizer.encodeChat} on another thread. Leave the messages as they are until it ends. */
+  async encodeChatAsync(
+    messages: readonly ChatMessage[],
+    options: TemplateOptions & { readonly signal?: AbortSignal } = {},
+  ): Promise<number[]> {
+    checkOptions(options, { ...TEMPLATE_RULES, signal: 'signal' });
+    const { signal, ...rest } = options;
+    return this.#thread.run(['encodeChat', messages, rest], signal);
   }
 
   /** The text that {@link Tokenizer.encodeChat} encodes. */
