@@ -1,7 +1,9 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { CUresult } from '../driver';
 import { describeGiven, missingCompiler, useSandbox } from '../native/testing/prerequisites';
 import { inProcess, onGpu } from '../testing/rig';
+
+const sandbox = useSandbox();
 
 /**
  * Runs the body of an async function in a worker, and gives what it has put in `counts` once the
@@ -89,11 +91,13 @@ it('lets a worker exit behind a resident kernel, and frees nothing under it', ()
 });
 
 it('leaves no descriptor or memory when workers end in the middle of transfers', () => {
+  const file = sandbox.path('bytes');
+  writeFileSync(file, Buffer.alloc(20e6));
   const script = `
     const { parentPort, workerData: { library, ending } } = require('node:worker_threads');
     const w = require(library);
     const ctx = w.openCuda().device(0).primaryContext();
-    const fd = require('node:fs').openSync(process.execPath, 'r');
+    const fd = require('node:fs').openSync(${JSON.stringify(file)}, 'r');
     const into = ctx.alloc(w.u8, 2 ** 30).slice(0, 20e6);
     ctx.allocPinned(w.u8, 2 ** 26).view.fill(1);
     ctx.reserve(w.u8, 2 ** 28).grow(2 ** 28);
@@ -150,8 +154,6 @@ describeGiven(onGpu ? undefined : 'a GPU', 'a terminated worker', () => {
 });
 
 describeGiven(missingCompiler, 'a worker that is terminated', () => {
-  const sandbox = useSandbox();
-
   it('has its arrays unregistered first, and only those that still are', () => {
     const source = `
       #include <stdio.h>
