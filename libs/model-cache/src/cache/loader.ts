@@ -143,25 +143,19 @@ export class Loader implements AsyncDisposable {
     let own: Set<Entry> | undefined;
     const willHold = (entry: Entry) =>
       entry.resident || entry.loading || (own ??= new Set(entries)).has(entry);
-    for (const run of runsOf(entries)) {
-      const start = run[0].position;
-      const memory = borrow(
-        run[0].blocks[0].borrow(
-          start,
-          sumOf(run, ({ size }) => size),
-        ),
-      );
-      for (const to of run) {
-        for (let offset = to.offset, bytes; offset < endOf(to); offset += bytes) {
-          // Only older entries count, so that no two can wait for each other.
-          const cover = to.mayOverlap ? index.coverOf(offset, to.serial) : undefined;
-          const from = cover?.range;
-          const end = !cover ? Infinity : from ? cover.end : index.startAfter(offset);
-          bytes = Math.min(end, endOf(to)) - offset;
-          if (from && willHold(from)) copies.push({ from, to, offset, bytes });
-          else
-            append(pieces, { offset, bytes, memory, at: to.position - start + offset - to.offset });
-        }
+    const runs = runsOf(entries);
+    for (const to of entries) {
+      const run = runs.get(to) as Run;
+      const memory = (run.loan ??= borrow(to.blocks[0].borrow(run.start, run.end - run.start)));
+      const shift = to.position - run.start - to.offset;
+      for (let offset = to.offset, bytes; offset < endOf(to); offset += bytes) {
+        // Only older entries count, so that no two can wait for each other.
+        const cover = to.mayOverlap ? index.coverOf(offset, to.serial) : undefined;
+        const from = cover?.range;
+        const end = !cover ? Infinity : from ? cover.end : index.startAfter(offset);
+        bytes = Math.min(end, endOf(to)) - offset;
+        if (from && willHold(from)) copies.push({ from, to, offset, bytes });
+        else append(pieces, { offset, bytes, memory, at: offset + shift });
       }
     }
     return { pieces, copies };
@@ -175,14 +169,20 @@ function loadsOf(entries: readonly Entry[]): Promise<unknown>[] {
   return [...loads];
 }
 
-/** Groups entries whose memory is side by side. */
-function runsOf(entries: readonly Entry[]): Entry[][] {
-  const runs: Entry[][] = [];
-  let end = NaN;
-  for (const entry of entries) {
-    if (entry.position !== end) runs.push([]);
-    runs[runs.length - 1].push(entry);
-    end = entry.position + entry.size;
+/** Memory in which entries lie side by side. One loan serves them all. */
+interface Run {
+  readonly start: number;
+  end: number;
+  loan?: Loan;
+}
+
+function runsOf(entries: readonly Entry[]): Map<Entry, Run> {
+  const runs = new Map<Entry, Run>();
+  let run: Run | undefined;
+  for (const entry of entries.toSorted((a, b) => a.position - b.position)) {
+    if (entry.position !== run?.end) run = { start: entry.position, end: entry.position };
+    run.end += entry.size;
+    runs.set(entry, run);
   }
   return runs;
 }
