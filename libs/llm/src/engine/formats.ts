@@ -18,8 +18,8 @@ export interface Format {
 /* eslint-disable @typescript-eslint/no-require-imports -- Reading all 4 MB of PTX would delay every start. */
 const FORMATS: Record<WeightType, [module: () => Products, chunk: number, pitch: number]> = {
   F32: [() => require('../kernels/generated/product-f32').productF32Module, 64, 272],
-  F16: [() => require('../kernels/generated/product-f16').productF16Module, 64, 192],
-  BF16: [() => require('../kernels/generated/product-bf16').productBf16Module, 64, 192],
+  F16: [() => require('../kernels/generated/product-f16').productF16Module, 64, 136],
+  BF16: [() => require('../kernels/generated/product-bf16').productBf16Module, 64, 136],
   Q8_0: [() => require('../kernels/generated/product-q8-0').productQ80Module, 256, 304],
   Q4_0: [() => require('../kernels/generated/product-q4-0').productQ40Module, 256, 176],
   Q4_1: [() => require('../kernels/generated/product-q4-1').productQ41Module, 256, 208],

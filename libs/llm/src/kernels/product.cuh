@@ -61,7 +61,7 @@ struct TileRows {
     left = rows - row;
   }
 
-  static DEVICE u32 placeIn(u32 slot, int half) { return slot + (threadIdx.x % 32 / 4 + 8 * half) * Row::PITCH; }
+  static DEVICE u32 placeIn(u32 slot, int half) { return slot + Row::placeOf(threadIdx.x % 32 / 4) + 8 * half * Row::PITCH; }
 
   DEVICE void copy(const Product &p, u32 slot, int chunk) const {
     lower.copy(placeIn(slot, 0), chunk, p.columns, threadIdx.x % 4);

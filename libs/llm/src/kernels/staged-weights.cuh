@@ -60,8 +60,14 @@ template <class F> struct StagedRow {
   static constexpr int CHUNK = F::BLOCK == 1 ? 64 : 256, BYTES = CHUNK / F::BLOCK * F::BYTES;
   /** Copies start at a 32-byte sector, so a chunk lies up to this far into its place. */
   static constexpr int SPAN = (BYTES + 32 - F::ALIGN + 15) / 16 * 16;
-  /** Keeps neighbouring rows in different banks. engine/formats.ts lists the results. */
-  static constexpr int PITCH = F::BYTES == 2 ? SPAN + 64 : SPAN % 64 ? SPAN : SPAN + 16;
+  /** What a row takes of a tile, with its part of the padding. engine/formats.ts lists the results. */
+  static constexpr int PITCH = F::BYTES == 2 ? SPAN + 8 : SPAN % 64 ? SPAN : SPAN + 16;
+
+  /**
+   * Keeps neighbours among eight rows in different banks. Rows of 16-bit weights must be 64 bytes apart
+   * in them, so the odd ones follow the even ones after a single gap, and two blocks fit on an SM.
+   */
+  static DEVICE u32 placeOf(u32 row) { return F::BYTES == 2 ? row / 2 * SPAN + row % 2 * (4 * SPAN + 64) : row * PITCH; }
 
   const u8 *weights;
 

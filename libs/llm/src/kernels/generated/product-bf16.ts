@@ -7,7 +7,7 @@ const sm_80: string = `.version 8.0
 	// .globl	product8
 .global .align 4 .f32 LOG2_E = 0f3FB8AA3B;
 .global .align 4 .u32 SUBTRACTED = -2147483648;
-.global .align 4 .u32 TILE_BYTES = 3072;
+.global .align 4 .u32 TILE_BYTES = 2176;
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
@@ -1397,25 +1397,25 @@ $L__BB0_99:
 	.reg .pred 	%p<154>;
 	.reg .b16 	%rs<35>;
 	.reg .f32 	%f<777>;
-	.reg .b32 	%r<974>;
-	.reg .b64 	%rd<312>;
+	.reg .b32 	%r<976>;
+	.reg .b64 	%rd<311>;
 
 
-	ld.param.v2.u32 	{%r933, %r207}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r208, %r209}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r210, %r211}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r212, %r213}, [product32_param_0+64];
-	ld.param.u32 	%r205, [product32_param_0+88];
+	ld.param.v2.u32 	{%r935, %r208}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r209, %r210}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r211, %r212}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r213, %r214}, [product32_param_0+64];
+	ld.param.u32 	%r206, [product32_param_0+88];
 	ld.param.u64 	%rd86, [product32_param_0+72];
 	ld.param.u64 	%rd85, [product32_param_0+56];
 	ld.param.u64 	%rd84, [product32_param_0+40];
 	ld.param.u64 	%rd83, [product32_param_0+16];
 	ld.param.u64 	%rd82, [product32_param_0+8];
-	ld.param.u64 	%rd300, [product32_param_0];
+	ld.param.u64 	%rd299, [product32_param_0];
 	cvta.to.global.u64 	%rd1, %rd85;
 	cvta.to.global.u64 	%rd3, %rd86;
 	setp.eq.s64 	%p4, %rd86, 0;
-	setp.ne.s32 	%p5, %r205, 0;
+	setp.ne.s32 	%p5, %r206, 0;
 	or.pred  	%p6, %p4, %p5;
 	@%p6 bra 	$L__BB1_2;
 
@@ -1435,315 +1435,319 @@ $L__BB1_2:
 	mul.wide.s32 	%rd88, %r5, 32;
 	add.s64 	%rd89, %rd3, %rd88;
 	ld.volatile.global.u64 	%rd90, [%rd89+24];
-	cvt.u32.u64 	%r922, %rd90;
+	cvt.u32.u64 	%r924, %rd90;
 	shr.u64 	%rd91, %rd90, 32;
-	cvt.u32.u64 	%r214, %rd91;
-	add.s32 	%r923, %r214, %r922;
+	cvt.u32.u64 	%r215, %rd91;
+	add.s32 	%r925, %r215, %r924;
 	bra.uni 	$L__BB1_5;
 
 $L__BB1_4:
-	shl.b32 	%r922, %r5, 5;
-	add.s32 	%r215, %r922, 32;
-	min.s32 	%r923, %r215, %r211;
+	shl.b32 	%r924, %r5, 5;
+	add.s32 	%r216, %r924, 32;
+	min.s32 	%r925, %r216, %r212;
 
 $L__BB1_5:
-	setp.eq.s32 	%p8, %r922, %r923;
+	setp.eq.s32 	%p8, %r924, %r925;
 	@%p8 bra 	$L__BB1_155;
 
 	mov.u32 	%r17, %ntid.x;
-	shr.u32 	%r216, %r17, 5;
-	mov.u32 	%r217, %ctaid.y;
-	mad.lo.s32 	%r218, %r216, %r217, %r4;
-	shl.b32 	%r18, %r218, 1;
-	and.b32  	%r219, %r3, 28;
-	shr.u32 	%r19, %r219, 2;
-	setp.eq.s32 	%p10, %r207, 0;
-	setp.ne.s32 	%p11, %r213, 0;
+	shr.u32 	%r217, %r17, 5;
+	mov.u32 	%r218, %ctaid.y;
+	mad.lo.s32 	%r219, %r217, %r218, %r4;
+	shl.b32 	%r18, %r219, 1;
+	and.b32  	%r19, %r3, 28;
+	shr.u32 	%r20, %r19, 2;
+	setp.eq.s32 	%p10, %r208, 0;
+	setp.ne.s32 	%p11, %r214, 0;
 	or.pred  	%p1, %p11, %p10;
-	add.s32 	%r220, %r933, 15;
-	shr.s32 	%r20, %r220, 4;
-	setp.eq.s32 	%p12, %r213, 0;
-	selp.b32 	%r21, 16, 8, %p12;
-	shl.b32 	%r221, %r209, 1;
+	add.s32 	%r220, %r935, 15;
+	shr.s32 	%r21, %r220, 4;
+	setp.eq.s32 	%p12, %r214, 0;
+	selp.b32 	%r22, 16, 8, %p12;
+	shl.b32 	%r221, %r210, 1;
 	cvt.u64.u32 	%rd6, %r221;
-	setp.eq.s32 	%p13, %r208, 0;
+	setp.eq.s32 	%p13, %r209, 0;
 	or.pred  	%p2, %p11, %p13;
 	@%p4 bra 	$L__BB1_26;
 
-	add.s32 	%r223, %r205, 1;
+	add.s32 	%r223, %r206, 1;
 	min.s32 	%r224, %r223, 2;
 	mul.wide.s32 	%rd92, %r5, 32;
 	add.s64 	%rd93, %rd3, %rd92;
 	mul.wide.s32 	%rd94, %r224, 8;
 	add.s64 	%rd7, %rd93, %rd94;
-	min.s32 	%r225, %r205, 2;
+	min.s32 	%r225, %r206, 2;
 	mul.wide.s32 	%rd95, %r225, 8;
 	add.s64 	%rd8, %rd93, %rd95;
 	ld.volatile.global.u64 	%rd96, [%rd8];
-	cvta.global.u64 	%rd291, %rd96;
+	cvta.global.u64 	%rd290, %rd96;
 	ld.volatile.global.u64 	%rd97, [%rd7];
 	cvta.global.u64 	%rd10, %rd97;
-	mov.u32 	%r929, 0;
-	mov.u32 	%r927, %r933;
-	mov.u32 	%r928, %r18;
-	mov.u32 	%r926, %r929;
+	mov.u32 	%r931, 0;
+	mov.u32 	%r929, %r935;
+	mov.u32 	%r930, %r18;
+	mov.u32 	%r928, %r931;
 	@%p1 bra 	$L__BB1_9;
 
-	setp.lt.s32 	%p14, %r18, %r20;
-	selp.b32 	%r927, %r933, %r207, %p14;
-	selp.b32 	%r226, 0, %r20, %p14;
-	sub.s32 	%r928, %r18, %r226;
-	selp.b32 	%r926, 0, %r933, %p14;
-	selp.b64 	%rd291, %rd291, %rd10, %p14;
+	setp.lt.s32 	%p14, %r18, %r21;
+	selp.b32 	%r929, %r935, %r208, %p14;
+	selp.b32 	%r226, 0, %r21, %p14;
+	sub.s32 	%r930, %r18, %r226;
+	selp.b32 	%r928, 0, %r935, %p14;
+	selp.b64 	%rd290, %rd290, %rd10, %p14;
 
 $L__BB1_9:
-	setp.eq.s32 	%p15, %r926, 0;
+	setp.eq.s32 	%p15, %r928, 0;
 	@%p15 bra 	$L__BB1_13;
 
-	mov.u32 	%r929, %r926;
+	mov.u32 	%r931, %r928;
 	@%p2 bra 	$L__BB1_13;
 
-	add.s32 	%r228, %r927, 15;
-	shr.s32 	%r28, %r228, 4;
-	setp.lt.s32 	%p16, %r928, %r28;
-	mov.u32 	%r929, %r926;
+	add.s32 	%r228, %r929, 15;
+	shr.s32 	%r29, %r228, 4;
+	setp.lt.s32 	%p16, %r930, %r29;
+	mov.u32 	%r931, %r928;
 	@%p16 bra 	$L__BB1_13;
 
-	sub.s32 	%r928, %r928, %r28;
-	add.s32 	%r929, %r926, %r927;
-	mov.u32 	%r927, %r208;
-	mov.u64 	%rd291, %rd83;
+	sub.s32 	%r930, %r930, %r29;
+	add.s32 	%r931, %r928, %r929;
+	mov.u32 	%r929, %r209;
+	mov.u64 	%rd290, %rd83;
 
 $L__BB1_13:
-	mad.lo.s32 	%r34, %r928, %r21, %r19;
-	add.s32 	%r229, %r927, -1;
-	min.s32 	%r230, %r34, %r229;
+	mad.lo.s32 	%r35, %r930, %r22, %r20;
+	add.s32 	%r229, %r929, -1;
+	min.s32 	%r230, %r35, %r229;
 	cvt.u64.u32 	%rd98, %r230;
 	mul.lo.s64 	%rd14, %rd98, %rd6;
 	@%p12 bra 	$L__BB1_15;
 
-	add.s64 	%rd303, %rd10, %rd14;
+	add.s64 	%rd302, %rd10, %rd14;
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_26:
-	mov.u32 	%r941, 0;
-	mov.u32 	%r939, %r933;
-	mov.u32 	%r940, %r18;
-	mov.u32 	%r938, %r941;
-	mov.u64 	%rd297, %rd300;
+	mov.u32 	%r943, 0;
+	mov.u32 	%r941, %r935;
+	mov.u32 	%r942, %r18;
+	mov.u32 	%r940, %r943;
+	mov.u64 	%rd296, %rd299;
 	@%p1 bra 	$L__BB1_28;
 
-	setp.lt.s32 	%p22, %r18, %r20;
-	selp.b32 	%r939, %r933, %r207, %p22;
-	selp.b32 	%r244, 0, %r20, %p22;
-	sub.s32 	%r940, %r18, %r244;
-	selp.b32 	%r938, 0, %r933, %p22;
-	selp.b64 	%rd297, %rd300, %rd82, %p22;
+	setp.lt.s32 	%p22, %r18, %r21;
+	selp.b32 	%r941, %r935, %r208, %p22;
+	selp.b32 	%r244, 0, %r21, %p22;
+	sub.s32 	%r942, %r18, %r244;
+	selp.b32 	%r940, 0, %r935, %p22;
+	selp.b64 	%rd296, %rd299, %rd82, %p22;
 
 $L__BB1_28:
-	setp.eq.s32 	%p23, %r938, 0;
+	setp.eq.s32 	%p23, %r940, 0;
 	@%p23 bra 	$L__BB1_32;
 
-	mov.u32 	%r941, %r938;
+	mov.u32 	%r943, %r940;
 	@%p2 bra 	$L__BB1_32;
 
-	add.s32 	%r246, %r939, 15;
-	shr.s32 	%r59, %r246, 4;
-	setp.lt.s32 	%p24, %r940, %r59;
-	mov.u32 	%r941, %r938;
+	add.s32 	%r246, %r941, 15;
+	shr.s32 	%r60, %r246, 4;
+	setp.lt.s32 	%p24, %r942, %r60;
+	mov.u32 	%r943, %r940;
 	@%p24 bra 	$L__BB1_32;
 
-	sub.s32 	%r940, %r940, %r59;
-	add.s32 	%r941, %r938, %r939;
-	mov.u32 	%r939, %r208;
-	mov.u64 	%rd297, %rd83;
+	sub.s32 	%r942, %r942, %r60;
+	add.s32 	%r943, %r940, %r941;
+	mov.u32 	%r941, %r209;
+	mov.u64 	%rd296, %rd83;
 
 $L__BB1_32:
-	mad.lo.s32 	%r65, %r940, %r21, %r19;
-	add.s32 	%r247, %r939, -1;
-	min.s32 	%r248, %r65, %r247;
+	mad.lo.s32 	%r66, %r942, %r22, %r20;
+	add.s32 	%r247, %r941, -1;
+	min.s32 	%r248, %r66, %r247;
 	cvt.u64.u32 	%rd106, %r248;
 	mul.lo.s64 	%rd34, %rd106, %rd6;
 	@%p12 bra 	$L__BB1_34;
 
-	add.s64 	%rd303, %rd82, %rd34;
+	add.s64 	%rd302, %rd82, %rd34;
 	bra.uni 	$L__BB1_35;
 
 $L__BB1_15:
-	add.s32 	%r231, %r34, 8;
+	add.s32 	%r231, %r35, 8;
 	min.s32 	%r233, %r231, %r229;
 	cvt.u64.u32 	%rd99, %r233;
 	mul.lo.s64 	%rd100, %rd99, %rd6;
-	add.s64 	%rd303, %rd291, %rd100;
+	add.s64 	%rd302, %rd290, %rd100;
 
 $L__BB1_16:
-	add.s32 	%r948, %r34, %r929;
-	sub.s32 	%r949, %r927, %r34;
-	add.s32 	%r934, %r18, 1;
+	add.s32 	%r950, %r35, %r931;
+	sub.s32 	%r951, %r929, %r35;
+	add.s32 	%r936, %r18, 1;
 	ld.volatile.global.u64 	%rd101, [%rd8];
-	cvta.global.u64 	%rd294, %rd101;
+	cvta.global.u64 	%rd293, %rd101;
 	ld.volatile.global.u64 	%rd102, [%rd7];
 	cvta.global.u64 	%rd19, %rd102;
-	add.s64 	%rd302, %rd291, %rd14;
-	mov.u32 	%r935, 0;
-	mov.u32 	%r932, %r935;
+	add.s64 	%rd301, %rd290, %rd14;
+	mov.u32 	%r937, 0;
+	mov.u32 	%r934, %r937;
 	@%p1 bra 	$L__BB1_18;
 
-	setp.lt.s32 	%p18, %r934, %r20;
-	selp.b32 	%r38, %r933, %r207, %p18;
-	selp.b32 	%r235, 0, %r20, %p18;
-	sub.s32 	%r934, %r934, %r235;
-	selp.b32 	%r932, 0, %r933, %p18;
-	selp.b64 	%rd294, %rd294, %rd19, %p18;
-	mov.u32 	%r933, %r38;
+	setp.lt.s32 	%p18, %r936, %r21;
+	selp.b32 	%r39, %r935, %r208, %p18;
+	selp.b32 	%r235, 0, %r21, %p18;
+	sub.s32 	%r936, %r936, %r235;
+	selp.b32 	%r934, 0, %r935, %p18;
+	selp.b64 	%rd293, %rd293, %rd19, %p18;
+	mov.u32 	%r935, %r39;
 
 $L__BB1_18:
-	setp.eq.s32 	%p19, %r932, 0;
+	setp.eq.s32 	%p19, %r934, 0;
 	@%p19 bra 	$L__BB1_22;
 
-	mov.u32 	%r935, %r932;
+	mov.u32 	%r937, %r934;
 	@%p2 bra 	$L__BB1_22;
 
-	add.s32 	%r237, %r933, 15;
-	shr.s32 	%r44, %r237, 4;
-	setp.lt.s32 	%p20, %r934, %r44;
-	mov.u32 	%r935, %r932;
+	add.s32 	%r237, %r935, 15;
+	shr.s32 	%r45, %r237, 4;
+	setp.lt.s32 	%p20, %r936, %r45;
+	mov.u32 	%r937, %r934;
 	@%p20 bra 	$L__BB1_22;
 
-	sub.s32 	%r934, %r934, %r44;
-	add.s32 	%r935, %r932, %r933;
-	mov.u32 	%r933, %r208;
-	mov.u64 	%rd294, %rd83;
+	sub.s32 	%r936, %r936, %r45;
+	add.s32 	%r937, %r934, %r935;
+	mov.u32 	%r935, %r209;
+	mov.u64 	%rd293, %rd83;
 
 $L__BB1_22:
-	mad.lo.s32 	%r50, %r934, %r21, %r19;
-	add.s32 	%r238, %r933, -1;
-	min.s32 	%r239, %r50, %r238;
+	mad.lo.s32 	%r51, %r936, %r22, %r20;
+	add.s32 	%r238, %r935, -1;
+	min.s32 	%r239, %r51, %r238;
 	cvt.u64.u32 	%rd103, %r239;
 	mul.lo.s64 	%rd24, %rd103, %rd6;
 	@%p12 bra 	$L__BB1_24;
 
-	add.s64 	%rd305, %rd19, %rd24;
+	add.s64 	%rd304, %rd19, %rd24;
 	bra.uni 	$L__BB1_25;
 
 $L__BB1_24:
-	add.s32 	%r240, %r50, 8;
+	add.s32 	%r240, %r51, 8;
 	min.s32 	%r242, %r240, %r238;
 	cvt.u64.u32 	%rd104, %r242;
 	mul.lo.s64 	%rd105, %rd104, %rd6;
-	add.s64 	%rd305, %rd294, %rd105;
+	add.s64 	%rd304, %rd293, %rd105;
 
 $L__BB1_25:
-	add.s32 	%r950, %r50, %r935;
-	sub.s32 	%r951, %r933, %r50;
-	add.s64 	%rd304, %rd294, %rd24;
+	add.s32 	%r952, %r51, %r937;
+	sub.s32 	%r953, %r935, %r51;
+	add.s64 	%rd303, %rd293, %rd24;
 	bra.uni 	$L__BB1_45;
 
 $L__BB1_34:
-	add.s32 	%r249, %r65, 8;
+	add.s32 	%r249, %r66, 8;
 	min.s32 	%r251, %r249, %r247;
 	cvt.u64.u32 	%rd107, %r251;
 	mul.lo.s64 	%rd108, %rd107, %rd6;
-	add.s64 	%rd303, %rd297, %rd108;
+	add.s64 	%rd302, %rd296, %rd108;
 
 $L__BB1_35:
-	add.s32 	%r948, %r65, %r941;
-	sub.s32 	%r949, %r939, %r65;
-	add.s32 	%r946, %r18, 1;
-	add.s64 	%rd302, %rd297, %rd34;
-	mov.u32 	%r947, 0;
-	mov.u32 	%r944, %r947;
+	add.s32 	%r950, %r66, %r943;
+	sub.s32 	%r951, %r941, %r66;
+	add.s32 	%r948, %r18, 1;
+	add.s64 	%rd301, %rd296, %rd34;
+	mov.u32 	%r949, 0;
+	mov.u32 	%r946, %r949;
 	@%p1 bra 	$L__BB1_37;
 
-	setp.lt.s32 	%p26, %r946, %r20;
-	selp.b32 	%r69, %r933, %r207, %p26;
-	selp.b32 	%r253, 0, %r20, %p26;
-	sub.s32 	%r946, %r946, %r253;
-	selp.b32 	%r944, 0, %r933, %p26;
-	selp.b64 	%rd300, %rd300, %rd82, %p26;
-	mov.u32 	%r933, %r69;
+	setp.lt.s32 	%p26, %r948, %r21;
+	selp.b32 	%r70, %r935, %r208, %p26;
+	selp.b32 	%r253, 0, %r21, %p26;
+	sub.s32 	%r948, %r948, %r253;
+	selp.b32 	%r946, 0, %r935, %p26;
+	selp.b64 	%rd299, %rd299, %rd82, %p26;
+	mov.u32 	%r935, %r70;
 
 $L__BB1_37:
-	setp.eq.s32 	%p27, %r944, 0;
+	setp.eq.s32 	%p27, %r946, 0;
 	@%p27 bra 	$L__BB1_41;
 
-	mov.u32 	%r947, %r944;
+	mov.u32 	%r949, %r946;
 	@%p2 bra 	$L__BB1_41;
 
-	add.s32 	%r255, %r933, 15;
-	shr.s32 	%r75, %r255, 4;
-	setp.lt.s32 	%p28, %r946, %r75;
-	mov.u32 	%r947, %r944;
+	add.s32 	%r255, %r935, 15;
+	shr.s32 	%r76, %r255, 4;
+	setp.lt.s32 	%p28, %r948, %r76;
+	mov.u32 	%r949, %r946;
 	@%p28 bra 	$L__BB1_41;
 
-	sub.s32 	%r946, %r946, %r75;
-	add.s32 	%r947, %r944, %r933;
-	mov.u32 	%r933, %r208;
-	mov.u64 	%rd300, %rd83;
+	sub.s32 	%r948, %r948, %r76;
+	add.s32 	%r949, %r946, %r935;
+	mov.u32 	%r935, %r209;
+	mov.u64 	%rd299, %rd83;
 
 $L__BB1_41:
-	mad.lo.s32 	%r81, %r946, %r21, %r19;
-	add.s32 	%r256, %r933, -1;
-	min.s32 	%r257, %r81, %r256;
+	mad.lo.s32 	%r82, %r948, %r22, %r20;
+	add.s32 	%r256, %r935, -1;
+	min.s32 	%r257, %r82, %r256;
 	cvt.u64.u32 	%rd109, %r257;
 	mul.lo.s64 	%rd42, %rd109, %rd6;
 	@%p12 bra 	$L__BB1_43;
 
-	add.s64 	%rd305, %rd82, %rd42;
+	add.s64 	%rd304, %rd82, %rd42;
 	bra.uni 	$L__BB1_44;
 
 $L__BB1_43:
-	add.s32 	%r258, %r81, 8;
+	add.s32 	%r258, %r82, 8;
 	min.s32 	%r260, %r258, %r256;
 	cvt.u64.u32 	%rd110, %r260;
 	mul.lo.s64 	%rd111, %rd110, %rd6;
-	add.s64 	%rd305, %rd300, %rd111;
+	add.s64 	%rd304, %rd299, %rd111;
 
 $L__BB1_44:
-	add.s32 	%r950, %r81, %r947;
-	sub.s32 	%r951, %r933, %r81;
-	add.s64 	%rd304, %rd300, %rd42;
+	add.s32 	%r952, %r82, %r949;
+	sub.s32 	%r953, %r935, %r82;
+	add.s64 	%rd303, %rd299, %rd42;
 
 $L__BB1_45:
-	add.s32 	%r261, %r209, 63;
+	add.s32 	%r261, %r210, 63;
 	shr.u32 	%r262, %r261, 6;
 	mov.u32 	%r263, %ctaid.z;
 	mul.lo.s32 	%r264, %r262, %r263;
 	mov.u32 	%r265, %nctaid.z;
-	div.u32 	%r953, %r264, %r265;
+	div.u32 	%r955, %r264, %r265;
 	add.s32 	%r266, %r264, %r262;
-	div.u32 	%r89, %r266, %r265;
-	setp.le.u32 	%p30, %r89, %r953;
+	div.u32 	%r90, %r266, %r265;
+	setp.le.u32 	%p30, %r90, %r955;
 	@%p30 bra 	$L__BB1_47;
 
 	cvt.u32.u64 	%r283, %rd6;
-	and.b32  	%r284, %r953, 1;
+	and.b32  	%r284, %r955, 1;
 	bfi.b32 	%r285, %r4, %r284, 1, 31;
-	shl.b32 	%r286, %r953, 7;
-	sub.s32 	%r287, %r283, %r286;
-	min.s32 	%r288, %r287, 128;
-	shl.b32 	%r289, %r3, 4;
-	and.b32  	%r290, %r289, 48;
-	sub.s32 	%r291, %r288, %r290;
-	or.b32  	%r292, %r286, %r290;
-	cvt.s64.s32 	%rd120, %r292;
+	shl.b32 	%r286, %r19, 4;
+	and.b32  	%r287, %r286, 384;
+	and.b32  	%r288, %r20, 1;
+	shl.b32 	%r289, %r955, 7;
+	sub.s32 	%r290, %r283, %r289;
+	min.s32 	%r291, %r290, 128;
+	shl.b32 	%r292, %r3, 4;
+	and.b32  	%r293, %r292, 48;
+	sub.s32 	%r294, %r291, %r293;
+	or.b32  	%r295, %r289, %r293;
+	cvt.s64.s32 	%rd120, %r295;
 	mov.u64 	%rd121, shared;
-	cvt.u32.u64 	%r293, %rd121;
-	add.s32 	%r294, %r290, %r293;
-	mad.lo.s32 	%r295, %r19, 192, %r294;
-	add.s32 	%r296, %r295, 1536;
-	mul.lo.s32 	%r297, %r285, 6144;
-	add.s32 	%r298, %r297, 8192;
-	add.s32 	%r267, %r295, %r298;
-	setp.gt.s32 	%p31, %r291, 0;
+	cvt.u32.u64 	%r296, %rd121;
+	add.s32 	%r297, %r293, %r296;
+	add.s32 	%r298, %r297, %r287;
+	mad.lo.s32 	%r299, %r288, 576, %r298;
+	add.s32 	%r300, %r299, 1088;
+	mul.lo.s32 	%r301, %r285, 4352;
+	add.s32 	%r302, %r301, 8192;
+	add.s32 	%r267, %r299, %r302;
+	setp.gt.s32 	%p31, %r294, 0;
 	selp.u16 	%rs9, 1, 0, %p31;
 	mul.wide.u16 	%r268, %rs9, 16;
-	cvta.to.global.u64 	%rd122, %rd302;
+	cvta.to.global.u64 	%rd122, %rd301;
 	add.s64 	%rd112, %rd122, %rd120;
 	// begin inline asm
 	cp.async.cg.shared.global [%r267], [%rd112], 16, %r268;
 	// end inline asm
-	setp.gt.s32 	%p32, %r291, 64;
+	setp.gt.s32 	%p32, %r294, 64;
 	selp.u16 	%rs10, 1, 0, %p32;
 	mul.wide.u16 	%r270, %rs10, 16;
 	add.s32 	%r269, %r267, 64;
@@ -1751,8 +1755,8 @@ $L__BB1_45:
 	// begin inline asm
 	cp.async.cg.shared.global [%r269], [%rd113], 16, %r270;
 	// end inline asm
-	add.s32 	%r271, %r296, %r298;
-	cvta.to.global.u64 	%rd123, %rd303;
+	add.s32 	%r271, %r300, %r302;
+	cvta.to.global.u64 	%rd123, %rd302;
 	add.s64 	%rd114, %rd123, %rd120;
 	// begin inline asm
 	cp.async.cg.shared.global [%r271], [%rd114], 16, %r268;
@@ -1762,9 +1766,9 @@ $L__BB1_45:
 	// begin inline asm
 	cp.async.cg.shared.global [%r273], [%rd115], 16, %r270;
 	// end inline asm
-	add.s32 	%r299, %r297, 11264;
-	add.s32 	%r275, %r295, %r299;
-	cvta.to.global.u64 	%rd124, %rd304;
+	add.s32 	%r303, %r301, 10368;
+	add.s32 	%r275, %r299, %r303;
+	cvta.to.global.u64 	%rd124, %rd303;
 	add.s64 	%rd116, %rd124, %rd120;
 	// begin inline asm
 	cp.async.cg.shared.global [%r275], [%rd116], 16, %r268;
@@ -1774,8 +1778,8 @@ $L__BB1_45:
 	// begin inline asm
 	cp.async.cg.shared.global [%r277], [%rd117], 16, %r270;
 	// end inline asm
-	add.s32 	%r279, %r296, %r299;
-	cvta.to.global.u64 	%rd125, %rd305;
+	add.s32 	%r279, %r300, %r303;
+	cvta.to.global.u64 	%rd125, %rd304;
 	add.s64 	%rd118, %rd125, %rd120;
 	// begin inline asm
 	cp.async.cg.shared.global [%r279], [%rd118], 16, %r268;
@@ -1790,100 +1794,100 @@ $L__BB1_47:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r91, %r3, 7;
+	and.b32  	%r92, %r3, 7;
 	setp.gt.u32 	%p34, %r3, 255;
 	or.pred  	%p35, %p30, %p34;
 	@%p35 bra 	$L__BB1_53;
 
-	shr.u32 	%r952, %r3, 3;
-	add.s32 	%r93, %r923, -1;
-	shl.b32 	%r300, %r91, 3;
-	shl.b32 	%r301, %r953, 6;
-	or.b32  	%r94, %r301, %r300;
-	shl.b32 	%r302, %r953, 12;
-	and.b32  	%r303, %r302, 4096;
+	shr.u32 	%r954, %r3, 3;
+	add.s32 	%r94, %r925, -1;
+	shl.b32 	%r304, %r92, 3;
+	shl.b32 	%r305, %r955, 6;
+	or.b32  	%r95, %r305, %r304;
+	shl.b32 	%r306, %r955, 12;
+	and.b32  	%r307, %r306, 4096;
 	mov.u64 	%rd126, shared;
-	cvt.u32.u64 	%r304, %rd126;
-	add.s32 	%r95, %r303, %r304;
+	cvt.u32.u64 	%r308, %rd126;
+	add.s32 	%r96, %r307, %r308;
 	cvta.to.global.u64 	%rd52, %rd84;
-	shr.u32 	%r96, %r17, 3;
-	add.s32 	%r305, %r952, %r96;
-	and.b32  	%r306, %r3, 8;
-	shr.u32 	%r307, %r306, 3;
-	cvt.u16.u32 	%rs11, %r307;
-	mul.wide.u16 	%r308, %rs11, 4;
-	xor.b32  	%r309, %r308, %r91;
-	shl.b32 	%r97, %r309, 4;
-	cvt.u16.u32 	%rs12, %r305;
+	shr.u32 	%r97, %r17, 3;
+	add.s32 	%r309, %r954, %r97;
+	and.b32  	%r310, %r3, 8;
+	shr.u32 	%r311, %r310, 3;
+	cvt.u16.u32 	%rs11, %r311;
+	mul.wide.u16 	%r312, %rs11, 4;
+	xor.b32  	%r313, %r312, %r92;
+	shl.b32 	%r98, %r313, 4;
+	cvt.u16.u32 	%rs12, %r309;
 	and.b16  	%rs13, %rs12, 1;
-	mul.wide.u16 	%r310, %rs13, 4;
-	xor.b32  	%r311, %r310, %r91;
-	shl.b32 	%r98, %r311, 4;
+	mul.wide.u16 	%r314, %rs13, 4;
+	xor.b32  	%r315, %r314, %r92;
+	shl.b32 	%r99, %r315, 4;
 
 $L__BB1_49:
 	.pragma "nounroll";
-	add.s32 	%r313, %r952, %r922;
-	min.u32 	%r314, %r313, %r93;
-	mad.lo.s32 	%r315, %r314, %r210, %r94;
-	shl.b32 	%r316, %r952, 7;
-	add.s32 	%r317, %r95, %r316;
-	add.s32 	%r312, %r317, %r97;
-	mul.wide.u32 	%rd128, %r315, 2;
+	add.s32 	%r317, %r954, %r924;
+	min.u32 	%r318, %r317, %r94;
+	mad.lo.s32 	%r319, %r318, %r211, %r95;
+	shl.b32 	%r320, %r954, 7;
+	add.s32 	%r321, %r96, %r320;
+	add.s32 	%r316, %r321, %r98;
+	mul.wide.u32 	%rd128, %r319, 2;
 	add.s64 	%rd127, %rd52, %rd128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r312], [%rd127], 16;
+	cp.async.cg.shared.global [%r316], [%rd127], 16;
 	// end inline asm
-	add.s32 	%r100, %r952, %r96;
-	setp.gt.u32 	%p36, %r100, 31;
+	add.s32 	%r101, %r954, %r97;
+	setp.gt.u32 	%p36, %r101, 31;
 	@%p36 bra 	$L__BB1_53;
 
-	add.s32 	%r319, %r100, %r922;
-	min.u32 	%r320, %r319, %r93;
-	mad.lo.s32 	%r321, %r320, %r210, %r94;
-	shl.b32 	%r322, %r100, 7;
-	add.s32 	%r323, %r95, %r322;
-	add.s32 	%r318, %r323, %r98;
-	mul.wide.u32 	%rd130, %r321, 2;
+	add.s32 	%r323, %r101, %r924;
+	min.u32 	%r324, %r323, %r94;
+	mad.lo.s32 	%r325, %r324, %r211, %r95;
+	shl.b32 	%r326, %r101, 7;
+	add.s32 	%r327, %r96, %r326;
+	add.s32 	%r322, %r327, %r99;
+	mul.wide.u32 	%rd130, %r325, 2;
 	add.s64 	%rd129, %rd52, %rd130;
 	// begin inline asm
-	cp.async.cg.shared.global [%r318], [%rd129], 16;
+	cp.async.cg.shared.global [%r322], [%rd129], 16;
 	// end inline asm
-	add.s32 	%r101, %r100, %r96;
-	setp.gt.u32 	%p37, %r101, 31;
+	add.s32 	%r102, %r101, %r97;
+	setp.gt.u32 	%p37, %r102, 31;
 	@%p37 bra 	$L__BB1_53;
 
-	add.s32 	%r325, %r101, %r922;
-	min.u32 	%r326, %r325, %r93;
-	mad.lo.s32 	%r327, %r326, %r210, %r94;
-	shl.b32 	%r328, %r101, 7;
-	add.s32 	%r329, %r95, %r328;
-	add.s32 	%r324, %r329, %r97;
-	mul.wide.u32 	%rd132, %r327, 2;
+	add.s32 	%r329, %r102, %r924;
+	min.u32 	%r330, %r329, %r94;
+	mad.lo.s32 	%r331, %r330, %r211, %r95;
+	shl.b32 	%r332, %r102, 7;
+	add.s32 	%r333, %r96, %r332;
+	add.s32 	%r328, %r333, %r98;
+	mul.wide.u32 	%rd132, %r331, 2;
 	add.s64 	%rd131, %rd52, %rd132;
 	// begin inline asm
-	cp.async.cg.shared.global [%r324], [%rd131], 16;
+	cp.async.cg.shared.global [%r328], [%rd131], 16;
 	// end inline asm
-	add.s32 	%r102, %r101, %r96;
-	setp.gt.u32 	%p38, %r102, 31;
+	add.s32 	%r103, %r102, %r97;
+	setp.gt.u32 	%p38, %r103, 31;
 	@%p38 bra 	$L__BB1_53;
 
-	add.s32 	%r331, %r102, %r922;
-	min.u32 	%r332, %r331, %r93;
-	mad.lo.s32 	%r333, %r332, %r210, %r94;
-	shl.b32 	%r334, %r102, 7;
-	add.s32 	%r335, %r95, %r334;
-	add.s32 	%r330, %r335, %r98;
-	mul.wide.u32 	%rd134, %r333, 2;
+	add.s32 	%r335, %r103, %r924;
+	min.u32 	%r336, %r335, %r94;
+	mad.lo.s32 	%r337, %r336, %r211, %r95;
+	shl.b32 	%r338, %r103, 7;
+	add.s32 	%r339, %r96, %r338;
+	add.s32 	%r334, %r339, %r99;
+	mul.wide.u32 	%rd134, %r337, 2;
 	add.s64 	%rd133, %rd52, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r330], [%rd133], 16;
+	cp.async.cg.shared.global [%r334], [%rd133], 16;
 	// end inline asm
-	add.s32 	%r952, %r102, %r96;
-	setp.lt.u32 	%p39, %r952, 32;
+	add.s32 	%r954, %r103, %r97;
+	setp.lt.u32 	%p39, %r954, 32;
 	@%p39 bra 	$L__BB1_49;
 
 $L__BB1_53:
-	setp.gt.u32 	%p40, %r89, %r953;
+	setp.gt.u32 	%p40, %r90, %r955;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -1891,48 +1895,53 @@ $L__BB1_53:
 	bra.uni 	$L__BB1_54;
 
 $L__BB1_55:
-	shl.b32 	%r104, %r4, 1;
-	and.b32  	%r336, %r3, 3;
-	shl.b32 	%r337, %r3, 4;
-	and.b32  	%r105, %r337, 48;
+	shl.b32 	%r105, %r4, 1;
+	shl.b32 	%r340, %r19, 4;
+	and.b32  	%r341, %r340, 384;
+	and.b32  	%r342, %r20, 1;
+	mul.lo.s32 	%r343, %r342, 576;
+	and.b32  	%r344, %r3, 3;
+	shr.u32 	%r345, %r3, 2;
+	shl.b32 	%r346, %r3, 4;
+	and.b32  	%r106, %r346, 48;
 	mov.u64 	%rd135, shared;
-	cvt.u32.u64 	%r338, %rd135;
-	add.s32 	%r339, %r105, %r338;
-	mul.lo.s32 	%r340, %r19, 192;
-	add.s32 	%r106, %r339, %r340;
-	add.s32 	%r107, %r923, -1;
+	cvt.u32.u64 	%r347, %rd135;
+	add.s32 	%r348, %r106, %r347;
+	add.s32 	%r349, %r348, %r341;
+	add.s32 	%r107, %r349, %r343;
+	add.s32 	%r108, %r107, 1088;
+	add.s32 	%r109, %r925, -1;
 	cvta.to.global.u64 	%rd53, %rd84;
-	or.b32  	%r108, %r340, 8192;
-	and.b32  	%r341, %r3, 31;
-	shr.u32 	%r342, %r341, 2;
-	and.b32  	%r343, %r342, 1;
-	and.b32  	%r344, %r3, 4;
-	shr.u32 	%r109, %r17, 3;
-	shr.u32 	%r345, %r3, 3;
-	add.s32 	%r346, %r345, %r109;
-	and.b32  	%r347, %r3, 8;
-	shr.u32 	%r348, %r347, 3;
-	cvta.to.global.u64 	%rd54, %rd302;
-	cvta.to.global.u64 	%rd55, %rd303;
-	cvta.to.global.u64 	%rd56, %rd304;
-	cvta.to.global.u64 	%rd57, %rd305;
-	cvt.u16.u32 	%rs14, %r348;
-	mul.wide.u16 	%r349, %rs14, 4;
-	xor.b32  	%r350, %r349, %r91;
-	shl.b32 	%r110, %r350, 4;
-	cvt.u16.u32 	%rs15, %r346;
+	add.s32 	%r350, %r341, %r343;
+	or.b32  	%r110, %r350, 8192;
+	shl.b32 	%r351, %r3, 5;
+	and.b32  	%r111, %r351, 896;
+	and.b32  	%r352, %r345, 1;
+	and.b32  	%r353, %r3, 4;
+	shr.u32 	%r112, %r17, 3;
+	shr.u32 	%r354, %r3, 3;
+	add.s32 	%r355, %r354, %r112;
+	and.b32  	%r356, %r3, 8;
+	shr.u32 	%r357, %r356, 3;
+	cvta.to.global.u64 	%rd54, %rd301;
+	cvta.to.global.u64 	%rd55, %rd302;
+	cvta.to.global.u64 	%rd56, %rd303;
+	cvta.to.global.u64 	%rd57, %rd304;
+	cvt.u16.u32 	%rs14, %r357;
+	mul.wide.u16 	%r358, %rs14, 4;
+	xor.b32  	%r359, %r358, %r92;
+	shl.b32 	%r113, %r359, 4;
+	cvt.u16.u32 	%rs15, %r355;
 	and.b16  	%rs16, %rs15, 1;
-	mul.wide.u16 	%r351, %rs16, 4;
-	xor.b32  	%r352, %r351, %r91;
-	shl.b32 	%r111, %r352, 4;
-	or.b32  	%r112, %r105, 1536;
-	bfi.b32 	%r353, %r343, %r336, 2, 1;
-	shl.b32 	%r113, %r353, 4;
-	or.b32  	%r114, %r105, 64;
-	or.b32  	%r115, %r105, 1600;
-	or.b32  	%r354, %r336, 4;
-	xor.b32  	%r355, %r354, %r344;
-	shl.b32 	%r116, %r355, 4;
+	mul.wide.u16 	%r360, %rs16, 4;
+	xor.b32  	%r361, %r360, %r92;
+	shl.b32 	%r114, %r361, 4;
+	bfi.b32 	%r362, %r352, %r344, 2, 1;
+	shl.b32 	%r115, %r362, 4;
+	or.b32  	%r116, %r106, 1152;
+	or.b32  	%r363, %r344, 4;
+	xor.b32  	%r364, %r363, %r353;
+	shl.b32 	%r117, %r364, 4;
 	mov.f32 	%f292, 0f00000000;
 	mov.f32 	%f291, %f292;
 	mov.f32 	%f290, %f292;
@@ -1968,171 +1977,167 @@ $L__BB1_55:
 
 $L__BB1_56:
 	.pragma "nounroll";
-	mov.u32 	%r117, %r953;
+	mov.u32 	%r118, %r955;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r356, %r117, 1;
-	setp.le.u32 	%p41, %r89, %r356;
+	add.s32 	%r365, %r118, 1;
+	setp.le.u32 	%p41, %r90, %r365;
 	@%p41 bra 	$L__BB1_58;
 
-	cvt.u32.u64 	%r373, %rd6;
-	add.s32 	%r374, %r117, 1;
-	and.b32  	%r375, %r374, 1;
-	add.s32 	%r376, %r375, %r104;
-	shl.b32 	%r377, %r374, 7;
-	sub.s32 	%r378, %r373, %r377;
-	min.s32 	%r379, %r378, 128;
-	sub.s32 	%r383, %r379, %r105;
-	or.b32  	%r384, %r377, %r105;
-	cvt.s64.s32 	%rd144, %r384;
-	mul.lo.s32 	%r385, %r376, 6144;
-	add.s32 	%r386, %r385, 8192;
-	add.s32 	%r357, %r106, %r386;
-	setp.gt.s32 	%p42, %r383, 0;
+	cvt.u32.u64 	%r382, %rd6;
+	add.s32 	%r383, %r118, 1;
+	and.b32  	%r384, %r383, 1;
+	add.s32 	%r385, %r384, %r105;
+	shl.b32 	%r386, %r383, 7;
+	sub.s32 	%r387, %r382, %r386;
+	min.s32 	%r388, %r387, 128;
+	sub.s32 	%r389, %r388, %r106;
+	or.b32  	%r390, %r386, %r106;
+	cvt.s64.s32 	%rd144, %r390;
+	mul.lo.s32 	%r391, %r385, 4352;
+	add.s32 	%r392, %r391, 8192;
+	add.s32 	%r366, %r107, %r392;
+	setp.gt.s32 	%p42, %r389, 0;
 	selp.u16 	%rs17, 1, 0, %p42;
-	mul.wide.u16 	%r358, %rs17, 16;
+	mul.wide.u16 	%r367, %rs17, 16;
 	add.s64 	%rd136, %rd54, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r357], [%rd136], 16, %r358;
+	cp.async.cg.shared.global [%r366], [%rd136], 16, %r367;
 	// end inline asm
-	setp.gt.s32 	%p43, %r383, 64;
+	setp.gt.s32 	%p43, %r389, 64;
 	selp.u16 	%rs18, 1, 0, %p43;
-	mul.wide.u16 	%r360, %rs18, 16;
-	add.s32 	%r359, %r357, 64;
+	mul.wide.u16 	%r369, %rs18, 16;
+	add.s32 	%r368, %r366, 64;
 	add.s64 	%rd137, %rd136, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r359], [%rd137], 16, %r360;
+	cp.async.cg.shared.global [%r368], [%rd137], 16, %r369;
 	// end inline asm
-	add.s32 	%r389, %r339, 1536;
-	mad.lo.s32 	%r392, %r19, 192, %r389;
-	add.s32 	%r361, %r392, %r386;
+	add.s32 	%r370, %r108, %r392;
 	add.s64 	%rd138, %rd55, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r361], [%rd138], 16, %r358;
+	cp.async.cg.shared.global [%r370], [%rd138], 16, %r367;
 	// end inline asm
-	add.s32 	%r363, %r361, 64;
+	add.s32 	%r372, %r370, 64;
 	add.s64 	%rd139, %rd138, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r363], [%rd139], 16, %r360;
+	cp.async.cg.shared.global [%r372], [%rd139], 16, %r369;
 	// end inline asm
-	add.s32 	%r393, %r385, 11264;
-	add.s32 	%r365, %r106, %r393;
+	add.s32 	%r393, %r391, 10368;
+	add.s32 	%r374, %r107, %r393;
 	add.s64 	%rd140, %rd56, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r365], [%rd140], 16, %r358;
+	cp.async.cg.shared.global [%r374], [%rd140], 16, %r367;
 	// end inline asm
-	add.s32 	%r367, %r365, 64;
+	add.s32 	%r376, %r374, 64;
 	add.s64 	%rd141, %rd140, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r367], [%rd141], 16, %r360;
+	cp.async.cg.shared.global [%r376], [%rd141], 16, %r369;
 	// end inline asm
-	add.s32 	%r369, %r392, %r393;
+	add.s32 	%r378, %r108, %r393;
 	add.s64 	%rd142, %rd57, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r369], [%rd142], 16, %r358;
+	cp.async.cg.shared.global [%r378], [%rd142], 16, %r367;
 	// end inline asm
-	add.s32 	%r371, %r369, 64;
+	add.s32 	%r380, %r378, 64;
 	add.s64 	%rd143, %rd142, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r371], [%rd143], 16, %r360;
+	cp.async.cg.shared.global [%r380], [%rd143], 16, %r369;
 	// end inline asm
 
 $L__BB1_58:
 	or.pred  	%p46, %p41, %p34;
 	@%p46 bra 	$L__BB1_64;
 
-	add.s32 	%r396, %r117, 1;
+	add.s32 	%r396, %r118, 1;
 	shl.b32 	%r397, %r396, 6;
 	shl.b32 	%r399, %r3, 3;
 	and.b32  	%r400, %r399, 56;
-	or.b32  	%r118, %r397, %r400;
+	or.b32  	%r119, %r397, %r400;
 	shl.b32 	%r401, %r396, 12;
 	and.b32  	%r402, %r401, 4096;
-	add.s32 	%r119, %r402, %r338;
-	mov.u32 	%r954, %r345;
+	add.s32 	%r120, %r402, %r347;
+	mov.u32 	%r956, %r354;
 
 $L__BB1_60:
 	.pragma "nounroll";
-	add.s32 	%r405, %r954, %r922;
-	min.u32 	%r406, %r405, %r107;
-	mad.lo.s32 	%r407, %r406, %r210, %r118;
-	shl.b32 	%r408, %r954, 7;
-	add.s32 	%r409, %r119, %r408;
-	add.s32 	%r404, %r409, %r110;
-	mul.wide.u32 	%rd148, %r407, 2;
-	add.s64 	%rd147, %rd53, %rd148;
+	add.s32 	%r405, %r956, %r924;
+	min.u32 	%r406, %r405, %r109;
+	mad.lo.s32 	%r407, %r406, %r211, %r119;
+	shl.b32 	%r408, %r956, 7;
+	add.s32 	%r409, %r120, %r408;
+	add.s32 	%r404, %r409, %r113;
+	mul.wide.u32 	%rd147, %r407, 2;
+	add.s64 	%rd146, %rd53, %rd147;
 	// begin inline asm
-	cp.async.cg.shared.global [%r404], [%rd147], 16;
+	cp.async.cg.shared.global [%r404], [%rd146], 16;
 	// end inline asm
-	add.s32 	%r122, %r954, %r109;
-	setp.gt.u32 	%p47, %r122, 31;
+	add.s32 	%r123, %r956, %r112;
+	setp.gt.u32 	%p47, %r123, 31;
 	@%p47 bra 	$L__BB1_64;
 
-	add.s32 	%r411, %r122, %r922;
-	min.u32 	%r412, %r411, %r107;
-	mad.lo.s32 	%r413, %r412, %r210, %r118;
-	shl.b32 	%r414, %r122, 7;
-	add.s32 	%r415, %r119, %r414;
-	add.s32 	%r410, %r415, %r111;
-	mul.wide.u32 	%rd150, %r413, 2;
-	add.s64 	%rd149, %rd53, %rd150;
+	add.s32 	%r411, %r123, %r924;
+	min.u32 	%r412, %r411, %r109;
+	mad.lo.s32 	%r413, %r412, %r211, %r119;
+	shl.b32 	%r414, %r123, 7;
+	add.s32 	%r415, %r120, %r414;
+	add.s32 	%r410, %r415, %r114;
+	mul.wide.u32 	%rd149, %r413, 2;
+	add.s64 	%rd148, %rd53, %rd149;
 	// begin inline asm
-	cp.async.cg.shared.global [%r410], [%rd149], 16;
+	cp.async.cg.shared.global [%r410], [%rd148], 16;
 	// end inline asm
-	add.s32 	%r123, %r122, %r109;
-	setp.gt.u32 	%p48, %r123, 31;
+	add.s32 	%r124, %r123, %r112;
+	setp.gt.u32 	%p48, %r124, 31;
 	@%p48 bra 	$L__BB1_64;
 
-	add.s32 	%r417, %r123, %r922;
-	min.u32 	%r418, %r417, %r107;
-	mad.lo.s32 	%r419, %r418, %r210, %r118;
-	shl.b32 	%r420, %r123, 7;
-	add.s32 	%r421, %r119, %r420;
-	add.s32 	%r416, %r421, %r110;
-	mul.wide.u32 	%rd152, %r419, 2;
-	add.s64 	%rd151, %rd53, %rd152;
+	add.s32 	%r417, %r124, %r924;
+	min.u32 	%r418, %r417, %r109;
+	mad.lo.s32 	%r419, %r418, %r211, %r119;
+	shl.b32 	%r420, %r124, 7;
+	add.s32 	%r421, %r120, %r420;
+	add.s32 	%r416, %r421, %r113;
+	mul.wide.u32 	%rd151, %r419, 2;
+	add.s64 	%rd150, %rd53, %rd151;
 	// begin inline asm
-	cp.async.cg.shared.global [%r416], [%rd151], 16;
+	cp.async.cg.shared.global [%r416], [%rd150], 16;
 	// end inline asm
-	add.s32 	%r124, %r123, %r109;
-	setp.gt.u32 	%p49, %r124, 31;
+	add.s32 	%r125, %r124, %r112;
+	setp.gt.u32 	%p49, %r125, 31;
 	@%p49 bra 	$L__BB1_64;
 
-	add.s32 	%r423, %r124, %r922;
-	min.u32 	%r424, %r423, %r107;
-	mad.lo.s32 	%r425, %r424, %r210, %r118;
-	shl.b32 	%r426, %r124, 7;
-	add.s32 	%r427, %r119, %r426;
-	add.s32 	%r422, %r427, %r111;
-	mul.wide.u32 	%rd154, %r425, 2;
-	add.s64 	%rd153, %rd53, %rd154;
+	add.s32 	%r423, %r125, %r924;
+	min.u32 	%r424, %r423, %r109;
+	mad.lo.s32 	%r425, %r424, %r211, %r119;
+	shl.b32 	%r426, %r125, 7;
+	add.s32 	%r427, %r120, %r426;
+	add.s32 	%r422, %r427, %r114;
+	mul.wide.u32 	%rd153, %r425, 2;
+	add.s64 	%rd152, %rd53, %rd153;
 	// begin inline asm
-	cp.async.cg.shared.global [%r422], [%rd153], 16;
+	cp.async.cg.shared.global [%r422], [%rd152], 16;
 	// end inline asm
-	add.s32 	%r954, %r124, %r109;
-	setp.lt.u32 	%p50, %r954, 32;
+	add.s32 	%r956, %r125, %r112;
+	setp.lt.u32 	%p50, %r956, 32;
 	@%p50 bra 	$L__BB1_60;
 
 $L__BB1_64:
-	add.s32 	%r953, %r117, 1;
-	setp.gt.u32 	%p51, %r89, %r953;
+	add.s32 	%r955, %r118, 1;
+	setp.gt.u32 	%p51, %r90, %r955;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	and.b32  	%r652, %r117, 1;
-	add.s32 	%r653, %r652, %r104;
-	shl.b32 	%r654, %r117, 12;
+	and.b32  	%r652, %r118, 1;
+	add.s32 	%r653, %r652, %r105;
+	shl.b32 	%r654, %r118, 12;
 	and.b32  	%r655, %r654, 4096;
-	shl.b32 	%r657, %r3, 5;
-	and.b32  	%r658, %r657, 896;
-	or.b32  	%r659, %r655, %r658;
-	mad.lo.s32 	%r660, %r653, 6144, %r108;
-	add.s32 	%r661, %r660, %r105;
-	cvt.u64.u32 	%rd155, %r661;
-	add.s64 	%rd157, %rd135, %rd155;
-	ld.shared.v4.u32 	{%r662, %r663, %r664, %r665}, [%rd157];
+	or.b32  	%r656, %r655, %r111;
+	mad.lo.s32 	%r657, %r653, 4352, %r110;
+	add.s32 	%r661, %r657, %r106;
+	cvt.u64.u32 	%rd154, %r661;
+	add.s64 	%rd156, %rd135, %rd154;
+	ld.shared.v4.u32 	{%r662, %r663, %r664, %r665}, [%rd156];
 	shl.b32 	%r670, %r662, 16;
 	mov.b32 	%f201, %r670;
 	and.b32  	%r671, %r662, -65536;
@@ -2161,340 +2166,342 @@ $L__BB1_64:
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r431, %f208, %f207;
 	// end inline asm
-	add.s32 	%r678, %r112, %r660;
-	cvt.u64.u32 	%rd158, %r678;
-	add.s64 	%rd159, %rd135, %rd158;
-	ld.shared.v4.u32 	{%r679, %r680, %r681, %r682}, [%rd159];
-	shl.b32 	%r687, %r679, 16;
-	mov.b32 	%f209, %r687;
-	and.b32  	%r688, %r679, -65536;
-	mov.b32 	%f210, %r688;
+	or.b32  	%r678, %r106, 1088;
+	add.s32 	%r679, %r678, %r657;
+	cvt.u64.u32 	%rd157, %r679;
+	add.s64 	%rd158, %rd135, %rd157;
+	ld.shared.v4.u32 	{%r680, %r681, %r682, %r683}, [%rd158];
+	shl.b32 	%r688, %r680, 16;
+	mov.b32 	%f209, %r688;
+	and.b32  	%r689, %r680, -65536;
+	mov.b32 	%f210, %r689;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r432, %f210, %f209;
 	// end inline asm
-	shl.b32 	%r689, %r680, 16;
-	mov.b32 	%f211, %r689;
-	and.b32  	%r690, %r680, -65536;
-	mov.b32 	%f212, %r690;
+	shl.b32 	%r690, %r681, 16;
+	mov.b32 	%f211, %r690;
+	and.b32  	%r691, %r681, -65536;
+	mov.b32 	%f212, %r691;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r433, %f212, %f211;
 	// end inline asm
-	shl.b32 	%r691, %r681, 16;
-	mov.b32 	%f213, %r691;
-	and.b32  	%r692, %r681, -65536;
-	mov.b32 	%f214, %r692;
+	shl.b32 	%r692, %r682, 16;
+	mov.b32 	%f213, %r692;
+	and.b32  	%r693, %r682, -65536;
+	mov.b32 	%f214, %r693;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r434, %f214, %f213;
 	// end inline asm
-	shl.b32 	%r693, %r682, 16;
-	mov.b32 	%f215, %r693;
-	and.b32  	%r694, %r682, -65536;
-	mov.b32 	%f216, %r694;
+	shl.b32 	%r694, %r683, 16;
+	mov.b32 	%f215, %r694;
+	and.b32  	%r695, %r683, -65536;
+	mov.b32 	%f216, %r695;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r435, %f216, %f215;
 	// end inline asm
-	add.s32 	%r695, %r660, 3072;
-	add.s32 	%r696, %r695, %r105;
-	cvt.u64.u32 	%rd160, %r696;
-	add.s64 	%rd161, %rd135, %rd160;
-	ld.shared.v4.u32 	{%r697, %r698, %r699, %r700}, [%rd161];
-	shl.b32 	%r705, %r697, 16;
-	mov.b32 	%f217, %r705;
-	and.b32  	%r706, %r697, -65536;
-	mov.b32 	%f218, %r706;
+	add.s32 	%r696, %r657, 2176;
+	add.s32 	%r697, %r696, %r106;
+	cvt.u64.u32 	%rd159, %r697;
+	add.s64 	%rd160, %rd135, %rd159;
+	ld.shared.v4.u32 	{%r698, %r699, %r700, %r701}, [%rd160];
+	shl.b32 	%r706, %r698, 16;
+	mov.b32 	%f217, %r706;
+	and.b32  	%r707, %r698, -65536;
+	mov.b32 	%f218, %r707;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r436, %f218, %f217;
 	// end inline asm
-	shl.b32 	%r707, %r698, 16;
-	mov.b32 	%f219, %r707;
-	and.b32  	%r708, %r698, -65536;
-	mov.b32 	%f220, %r708;
+	shl.b32 	%r708, %r699, 16;
+	mov.b32 	%f219, %r708;
+	and.b32  	%r709, %r699, -65536;
+	mov.b32 	%f220, %r709;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r437, %f220, %f219;
 	// end inline asm
-	shl.b32 	%r709, %r699, 16;
-	mov.b32 	%f221, %r709;
-	and.b32  	%r710, %r699, -65536;
-	mov.b32 	%f222, %r710;
+	shl.b32 	%r710, %r700, 16;
+	mov.b32 	%f221, %r710;
+	and.b32  	%r711, %r700, -65536;
+	mov.b32 	%f222, %r711;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r438, %f222, %f221;
 	// end inline asm
-	shl.b32 	%r711, %r700, 16;
-	mov.b32 	%f223, %r711;
-	and.b32  	%r712, %r700, -65536;
-	mov.b32 	%f224, %r712;
+	shl.b32 	%r712, %r701, 16;
+	mov.b32 	%f223, %r712;
+	and.b32  	%r713, %r701, -65536;
+	mov.b32 	%f224, %r713;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r439, %f224, %f223;
 	// end inline asm
-	add.s32 	%r713, %r112, %r695;
-	cvt.u64.u32 	%rd162, %r713;
-	add.s64 	%rd163, %rd135, %rd162;
-	ld.shared.v4.u32 	{%r714, %r715, %r716, %r717}, [%rd163];
-	shl.b32 	%r722, %r714, 16;
-	mov.b32 	%f225, %r722;
-	and.b32  	%r723, %r714, -65536;
-	mov.b32 	%f226, %r723;
+	add.s32 	%r714, %r678, %r696;
+	cvt.u64.u32 	%rd161, %r714;
+	add.s64 	%rd162, %rd135, %rd161;
+	ld.shared.v4.u32 	{%r715, %r716, %r717, %r718}, [%rd162];
+	shl.b32 	%r723, %r715, 16;
+	mov.b32 	%f225, %r723;
+	and.b32  	%r724, %r715, -65536;
+	mov.b32 	%f226, %r724;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r440, %f226, %f225;
 	// end inline asm
-	shl.b32 	%r724, %r715, 16;
-	mov.b32 	%f227, %r724;
-	and.b32  	%r725, %r715, -65536;
-	mov.b32 	%f228, %r725;
+	shl.b32 	%r725, %r716, 16;
+	mov.b32 	%f227, %r725;
+	and.b32  	%r726, %r716, -65536;
+	mov.b32 	%f228, %r726;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r441, %f228, %f227;
 	// end inline asm
-	shl.b32 	%r726, %r716, 16;
-	mov.b32 	%f229, %r726;
-	and.b32  	%r727, %r716, -65536;
-	mov.b32 	%f230, %r727;
+	shl.b32 	%r727, %r717, 16;
+	mov.b32 	%f229, %r727;
+	and.b32  	%r728, %r717, -65536;
+	mov.b32 	%f230, %r728;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r442, %f230, %f229;
 	// end inline asm
-	shl.b32 	%r728, %r717, 16;
-	mov.b32 	%f231, %r728;
-	and.b32  	%r729, %r717, -65536;
-	mov.b32 	%f232, %r729;
+	shl.b32 	%r729, %r718, 16;
+	mov.b32 	%f231, %r729;
+	and.b32  	%r730, %r718, -65536;
+	mov.b32 	%f232, %r730;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r443, %f232, %f231;
 	// end inline asm
-	add.s32 	%r730, %r659, %r113;
-	cvt.u64.u32 	%rd164, %r730;
-	add.s64 	%rd165, %rd135, %rd164;
-	ld.shared.v4.u32 	{%r731, %r732, %r733, %r734}, [%rd165];
+	add.s32 	%r731, %r656, %r115;
+	cvt.u64.u32 	%rd163, %r731;
+	add.s64 	%rd164, %rd135, %rd163;
+	ld.shared.v4.u32 	{%r732, %r733, %r734, %r735}, [%rd164];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r428,%r432,%r429,%r433}, {%r731,%r732}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r428,%r432,%r429,%r433}, {%r732,%r733}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r436,%r440,%r437,%r441}, {%r731,%r732}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r436,%r440,%r437,%r441}, {%r732,%r733}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r430,%r434,%r431,%r435}, {%r733,%r734}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r430,%r434,%r431,%r435}, {%r734,%r735}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r438,%r442,%r439,%r443}, {%r733,%r734}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r438,%r442,%r439,%r443}, {%r734,%r735}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r735, %r736, %r737, %r738}, [%rd165+1024];
+	ld.shared.v4.u32 	{%r736, %r737, %r738, %r739}, [%rd164+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r428,%r432,%r429,%r433}, {%r735,%r736}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r436,%r440,%r437,%r441}, {%r735,%r736}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r428,%r432,%r429,%r433}, {%r736,%r737}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r430,%r434,%r431,%r435}, {%r737,%r738}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r436,%r440,%r437,%r441}, {%r736,%r737}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r438,%r442,%r439,%r443}, {%r737,%r738}, {%f289,%f290,%f291,%f292};
-	// end inline asm
-	ld.shared.v4.u32 	{%r739, %r740, %r741, %r742}, [%rd165+2048];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r428,%r432,%r429,%r433}, {%r739,%r740}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r430,%r434,%r431,%r435}, {%r738,%r739}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r436,%r440,%r437,%r441}, {%r739,%r740}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r438,%r442,%r439,%r443}, {%r738,%r739}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r740, %r741, %r742, %r743}, [%rd164+2048];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r428,%r432,%r429,%r433}, {%r740,%r741}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r430,%r434,%r431,%r435}, {%r741,%r742}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r436,%r440,%r437,%r441}, {%r740,%r741}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r438,%r442,%r439,%r443}, {%r741,%r742}, {%f321,%f322,%f323,%f324};
-	// end inline asm
-	ld.shared.v4.u32 	{%r743, %r744, %r745, %r746}, [%rd165+3072];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r428,%r432,%r429,%r433}, {%r743,%r744}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r430,%r434,%r431,%r435}, {%r742,%r743}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f353,%f354,%f355,%f356}, {%r436,%r440,%r437,%r441}, {%r743,%r744}, {%f353,%f354,%f355,%f356};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r438,%r442,%r439,%r443}, {%r742,%r743}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	ld.shared.v4.u32 	{%r744, %r745, %r746, %r747}, [%rd164+3072];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r428,%r432,%r429,%r433}, {%r744,%r745}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r430,%r434,%r431,%r435}, {%r745,%r746}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f353,%f354,%f355,%f356}, {%r436,%r440,%r437,%r441}, {%r744,%r745}, {%f353,%f354,%f355,%f356};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f353,%f354,%f355,%f356}, {%r438,%r442,%r439,%r443}, {%r745,%r746}, {%f353,%f354,%f355,%f356};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r430,%r434,%r431,%r435}, {%r746,%r747}, {%f345,%f346,%f347,%f348};
 	// end inline asm
-	add.s32 	%r747, %r660, %r114;
-	cvt.u64.u32 	%rd166, %r747;
-	add.s64 	%rd167, %rd135, %rd166;
-	ld.shared.v4.u32 	{%r748, %r749, %r750, %r751}, [%rd167];
-	shl.b32 	%r756, %r748, 16;
-	mov.b32 	%f361, %r756;
-	and.b32  	%r757, %r748, -65536;
-	mov.b32 	%f362, %r757;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f353,%f354,%f355,%f356}, {%r438,%r442,%r439,%r443}, {%r746,%r747}, {%f353,%f354,%f355,%f356};
+	// end inline asm
+	or.b32  	%r748, %r106, 64;
+	add.s32 	%r749, %r657, %r748;
+	cvt.u64.u32 	%rd165, %r749;
+	add.s64 	%rd166, %rd135, %rd165;
+	ld.shared.v4.u32 	{%r750, %r751, %r752, %r753}, [%rd166];
+	shl.b32 	%r758, %r750, 16;
+	mov.b32 	%f361, %r758;
+	and.b32  	%r759, %r750, -65536;
+	mov.b32 	%f362, %r759;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r540, %f362, %f361;
 	// end inline asm
-	shl.b32 	%r758, %r749, 16;
-	mov.b32 	%f363, %r758;
-	and.b32  	%r759, %r749, -65536;
-	mov.b32 	%f364, %r759;
+	shl.b32 	%r760, %r751, 16;
+	mov.b32 	%f363, %r760;
+	and.b32  	%r761, %r751, -65536;
+	mov.b32 	%f364, %r761;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r541, %f364, %f363;
 	// end inline asm
-	shl.b32 	%r760, %r750, 16;
-	mov.b32 	%f365, %r760;
-	and.b32  	%r761, %r750, -65536;
-	mov.b32 	%f366, %r761;
+	shl.b32 	%r762, %r752, 16;
+	mov.b32 	%f365, %r762;
+	and.b32  	%r763, %r752, -65536;
+	mov.b32 	%f366, %r763;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r542, %f366, %f365;
 	// end inline asm
-	shl.b32 	%r762, %r751, 16;
-	mov.b32 	%f367, %r762;
-	and.b32  	%r763, %r751, -65536;
-	mov.b32 	%f368, %r763;
+	shl.b32 	%r764, %r753, 16;
+	mov.b32 	%f367, %r764;
+	and.b32  	%r765, %r753, -65536;
+	mov.b32 	%f368, %r765;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r543, %f368, %f367;
 	// end inline asm
-	add.s32 	%r764, %r115, %r660;
-	cvt.u64.u32 	%rd168, %r764;
-	add.s64 	%rd169, %rd135, %rd168;
-	ld.shared.v4.u32 	{%r765, %r766, %r767, %r768}, [%rd169];
-	shl.b32 	%r773, %r765, 16;
-	mov.b32 	%f369, %r773;
-	and.b32  	%r774, %r765, -65536;
-	mov.b32 	%f370, %r774;
+	add.s32 	%r766, %r116, %r657;
+	cvt.u64.u32 	%rd167, %r766;
+	add.s64 	%rd168, %rd135, %rd167;
+	ld.shared.v4.u32 	{%r767, %r768, %r769, %r770}, [%rd168];
+	shl.b32 	%r775, %r767, 16;
+	mov.b32 	%f369, %r775;
+	and.b32  	%r776, %r767, -65536;
+	mov.b32 	%f370, %r776;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r544, %f370, %f369;
 	// end inline asm
-	shl.b32 	%r775, %r766, 16;
-	mov.b32 	%f371, %r775;
-	and.b32  	%r776, %r766, -65536;
-	mov.b32 	%f372, %r776;
+	shl.b32 	%r777, %r768, 16;
+	mov.b32 	%f371, %r777;
+	and.b32  	%r778, %r768, -65536;
+	mov.b32 	%f372, %r778;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r545, %f372, %f371;
 	// end inline asm
-	shl.b32 	%r777, %r767, 16;
-	mov.b32 	%f373, %r777;
-	and.b32  	%r778, %r767, -65536;
-	mov.b32 	%f374, %r778;
+	shl.b32 	%r779, %r769, 16;
+	mov.b32 	%f373, %r779;
+	and.b32  	%r780, %r769, -65536;
+	mov.b32 	%f374, %r780;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r546, %f374, %f373;
 	// end inline asm
-	shl.b32 	%r779, %r768, 16;
-	mov.b32 	%f375, %r779;
-	and.b32  	%r780, %r768, -65536;
-	mov.b32 	%f376, %r780;
+	shl.b32 	%r781, %r770, 16;
+	mov.b32 	%f375, %r781;
+	and.b32  	%r782, %r770, -65536;
+	mov.b32 	%f376, %r782;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r547, %f376, %f375;
 	// end inline asm
-	add.s32 	%r781, %r695, %r114;
-	cvt.u64.u32 	%rd170, %r781;
-	add.s64 	%rd171, %rd135, %rd170;
-	ld.shared.v4.u32 	{%r782, %r783, %r784, %r785}, [%rd171];
-	shl.b32 	%r790, %r782, 16;
-	mov.b32 	%f377, %r790;
-	and.b32  	%r791, %r782, -65536;
-	mov.b32 	%f378, %r791;
+	add.s32 	%r783, %r696, %r748;
+	cvt.u64.u32 	%rd169, %r783;
+	add.s64 	%rd170, %rd135, %rd169;
+	ld.shared.v4.u32 	{%r784, %r785, %r786, %r787}, [%rd170];
+	shl.b32 	%r792, %r784, 16;
+	mov.b32 	%f377, %r792;
+	and.b32  	%r793, %r784, -65536;
+	mov.b32 	%f378, %r793;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r548, %f378, %f377;
 	// end inline asm
-	shl.b32 	%r792, %r783, 16;
-	mov.b32 	%f379, %r792;
-	and.b32  	%r793, %r783, -65536;
-	mov.b32 	%f380, %r793;
+	shl.b32 	%r794, %r785, 16;
+	mov.b32 	%f379, %r794;
+	and.b32  	%r795, %r785, -65536;
+	mov.b32 	%f380, %r795;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r549, %f380, %f379;
 	// end inline asm
-	shl.b32 	%r794, %r784, 16;
-	mov.b32 	%f381, %r794;
-	and.b32  	%r795, %r784, -65536;
-	mov.b32 	%f382, %r795;
+	shl.b32 	%r796, %r786, 16;
+	mov.b32 	%f381, %r796;
+	and.b32  	%r797, %r786, -65536;
+	mov.b32 	%f382, %r797;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r550, %f382, %f381;
 	// end inline asm
-	shl.b32 	%r796, %r785, 16;
-	mov.b32 	%f383, %r796;
-	and.b32  	%r797, %r785, -65536;
-	mov.b32 	%f384, %r797;
+	shl.b32 	%r798, %r787, 16;
+	mov.b32 	%f383, %r798;
+	and.b32  	%r799, %r787, -65536;
+	mov.b32 	%f384, %r799;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r551, %f384, %f383;
 	// end inline asm
-	add.s32 	%r798, %r115, %r695;
-	cvt.u64.u32 	%rd172, %r798;
-	add.s64 	%rd173, %rd135, %rd172;
-	ld.shared.v4.u32 	{%r799, %r800, %r801, %r802}, [%rd173];
-	shl.b32 	%r807, %r799, 16;
-	mov.b32 	%f385, %r807;
-	and.b32  	%r808, %r799, -65536;
-	mov.b32 	%f386, %r808;
+	add.s32 	%r800, %r116, %r696;
+	cvt.u64.u32 	%rd171, %r800;
+	add.s64 	%rd172, %rd135, %rd171;
+	ld.shared.v4.u32 	{%r801, %r802, %r803, %r804}, [%rd172];
+	shl.b32 	%r809, %r801, 16;
+	mov.b32 	%f385, %r809;
+	and.b32  	%r810, %r801, -65536;
+	mov.b32 	%f386, %r810;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r552, %f386, %f385;
 	// end inline asm
-	shl.b32 	%r809, %r800, 16;
-	mov.b32 	%f387, %r809;
-	and.b32  	%r810, %r800, -65536;
-	mov.b32 	%f388, %r810;
+	shl.b32 	%r811, %r802, 16;
+	mov.b32 	%f387, %r811;
+	and.b32  	%r812, %r802, -65536;
+	mov.b32 	%f388, %r812;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r553, %f388, %f387;
 	// end inline asm
-	shl.b32 	%r811, %r801, 16;
-	mov.b32 	%f389, %r811;
-	and.b32  	%r812, %r801, -65536;
-	mov.b32 	%f390, %r812;
+	shl.b32 	%r813, %r803, 16;
+	mov.b32 	%f389, %r813;
+	and.b32  	%r814, %r803, -65536;
+	mov.b32 	%f390, %r814;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r554, %f390, %f389;
 	// end inline asm
-	shl.b32 	%r813, %r802, 16;
-	mov.b32 	%f391, %r813;
-	and.b32  	%r814, %r802, -65536;
-	mov.b32 	%f392, %r814;
+	shl.b32 	%r815, %r804, 16;
+	mov.b32 	%f391, %r815;
+	and.b32  	%r816, %r804, -65536;
+	mov.b32 	%f392, %r816;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r555, %f392, %f391;
 	// end inline asm
-	or.b32  	%r815, %r659, %r116;
-	cvt.u64.u32 	%rd174, %r815;
-	add.s64 	%rd175, %rd135, %rd174;
-	ld.shared.v4.u32 	{%r816, %r817, %r818, %r819}, [%rd175];
+	add.s32 	%r817, %r656, %r117;
+	cvt.u64.u32 	%rd173, %r817;
+	add.s64 	%rd174, %rd135, %rd173;
+	ld.shared.v4.u32 	{%r818, %r819, %r820, %r821}, [%rd174];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r540,%r544,%r541,%r545}, {%r816,%r817}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r540,%r544,%r541,%r545}, {%r818,%r819}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r548,%r552,%r549,%r553}, {%r816,%r817}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r548,%r552,%r549,%r553}, {%r818,%r819}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r542,%r546,%r543,%r547}, {%r818,%r819}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r542,%r546,%r543,%r547}, {%r820,%r821}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r550,%r554,%r551,%r555}, {%r818,%r819}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r550,%r554,%r551,%r555}, {%r820,%r821}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r820, %r821, %r822, %r823}, [%rd175+1024];
+	ld.shared.v4.u32 	{%r822, %r823, %r824, %r825}, [%rd174+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r540,%r544,%r541,%r545}, {%r820,%r821}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r548,%r552,%r549,%r553}, {%r820,%r821}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r540,%r544,%r541,%r545}, {%r822,%r823}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r542,%r546,%r543,%r547}, {%r822,%r823}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r548,%r552,%r549,%r553}, {%r822,%r823}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r550,%r554,%r551,%r555}, {%r822,%r823}, {%f289,%f290,%f291,%f292};
-	// end inline asm
-	ld.shared.v4.u32 	{%r824, %r825, %r826, %r827}, [%rd175+2048];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r540,%r544,%r541,%r545}, {%r824,%r825}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r542,%r546,%r543,%r547}, {%r824,%r825}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r548,%r552,%r549,%r553}, {%r824,%r825}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r550,%r554,%r551,%r555}, {%r824,%r825}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r826, %r827, %r828, %r829}, [%rd174+2048];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r540,%r544,%r541,%r545}, {%r826,%r827}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r542,%r546,%r543,%r547}, {%r826,%r827}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r548,%r552,%r549,%r553}, {%r826,%r827}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r550,%r554,%r551,%r555}, {%r826,%r827}, {%f321,%f322,%f323,%f324};
-	// end inline asm
-	ld.shared.v4.u32 	{%r828, %r829, %r830, %r831}, [%rd175+3072];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r540,%r544,%r541,%r545}, {%r828,%r829}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r542,%r546,%r543,%r547}, {%r828,%r829}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f353,%f354,%f355,%f356}, {%r548,%r552,%r549,%r553}, {%r828,%r829}, {%f353,%f354,%f355,%f356};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r550,%r554,%r551,%r555}, {%r828,%r829}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	ld.shared.v4.u32 	{%r830, %r831, %r832, %r833}, [%rd174+3072];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r540,%r544,%r541,%r545}, {%r830,%r831}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r542,%r546,%r543,%r547}, {%r830,%r831}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f353,%f354,%f355,%f356}, {%r548,%r552,%r549,%r553}, {%r830,%r831}, {%f353,%f354,%f355,%f356};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f353,%f354,%f355,%f356}, {%r550,%r554,%r551,%r555}, {%r830,%r831}, {%f353,%f354,%f355,%f356};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r542,%r546,%r543,%r547}, {%r832,%r833}, {%f345,%f346,%f347,%f348};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f353,%f354,%f355,%f356}, {%r550,%r554,%r551,%r555}, {%r832,%r833}, {%f353,%f354,%f355,%f356};
 	// end inline asm
 	@%p51 bra 	$L__BB1_56;
 	bra.uni 	$L__BB1_65;
@@ -2534,24 +2541,24 @@ $L__BB1_54:
 	mov.f32 	%f356, %f292;
 
 $L__BB1_65:
-	mov.u32 	%r921, %ctaid.z;
-	ld.param.u64 	%rd285, [product32_param_0+72];
-	ld.param.u32 	%r920, [product32_param_0+88];
-	mov.u32 	%r919, %tid.x;
-	shr.u32 	%r918, %r919, 5;
+	mov.u32 	%r923, %ctaid.z;
+	ld.param.u64 	%rd284, [product32_param_0+72];
+	ld.param.u32 	%r922, [product32_param_0+88];
+	mov.u32 	%r921, %tid.x;
+	shr.u32 	%r920, %r921, 5;
 	bar.sync 	0;
-	and.b32  	%r834, %r919, 31;
-	bfi.b32 	%r835, %r918, %r834, 7, 25;
-	shl.b32 	%r836, %r835, 4;
-	cvt.u64.u32 	%rd58, %r836;
-	mov.u64 	%rd176, shared;
-	add.s64 	%rd59, %rd176, %rd58;
-	shl.b32 	%r837, %r919, 1;
-	and.b32  	%r128, %r837, 6;
-	setp.eq.s32 	%p52, %r920, 2;
-	setp.ne.s64 	%p53, %rd285, 0;
+	and.b32  	%r836, %r921, 31;
+	bfi.b32 	%r837, %r920, %r836, 7, 25;
+	shl.b32 	%r838, %r837, 4;
+	cvt.u64.u32 	%rd58, %r838;
+	mov.u64 	%rd175, shared;
+	add.s64 	%rd59, %rd175, %rd58;
+	shl.b32 	%r839, %r921, 1;
+	and.b32  	%r129, %r839, 6;
+	setp.eq.s32 	%p52, %r922, 2;
+	setp.ne.s64 	%p53, %rd284, 0;
 	and.pred  	%p3, %p53, %p52;
-	mul.lo.s32 	%r129, %r211, %r921;
+	mul.lo.s32 	%r130, %r212, %r923;
 	st.shared.v4.f32 	[%rd59], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd59+512], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd59+1024], {%f313, %f314, %f315, %f316};
@@ -2560,35 +2567,35 @@ $L__BB1_65:
 	bra.uni 	$L__BB1_66;
 
 $L__BB1_88:
-	ld.param.u64 	%rd289, [product32_param_0+80];
-	cvta.to.global.u64 	%rd288, %rd289;
-	add.s32 	%r852, %r922, %r128;
-	add.s32 	%r961, %r852, 9;
-	mul.wide.s32 	%rd203, %r852, 8;
-	add.s64 	%rd204, %rd288, %rd203;
-	add.s64 	%rd308, %rd204, 72;
-	add.s64 	%rd307, %rd59, 512;
-	mov.u32 	%r962, 8;
+	ld.param.u64 	%rd288, [product32_param_0+80];
+	cvta.to.global.u64 	%rd287, %rd288;
+	add.s32 	%r854, %r924, %r129;
+	add.s32 	%r963, %r854, 9;
+	mul.wide.s32 	%rd202, %r854, 8;
+	add.s64 	%rd203, %rd287, %rd202;
+	add.s64 	%rd307, %rd203, 72;
+	add.s64 	%rd306, %rd59, 512;
+	mov.u32 	%r964, 8;
 
 $L__BB1_89:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f565, %f566, %f567, %f568}, [%rd307+-512];
-	add.s32 	%r853, %r961, -9;
-	setp.ge.s32 	%p79, %r853, %r923;
-	setp.lt.s32 	%p80, %r949, 1;
+	ld.shared.v4.f32 	{%f565, %f566, %f567, %f568}, [%rd306+-512];
+	add.s32 	%r855, %r963, -9;
+	setp.ge.s32 	%p79, %r855, %r925;
+	setp.lt.s32 	%p80, %r951, 1;
 	or.pred  	%p81, %p79, %p80;
 	@%p81 bra 	$L__BB1_94;
 
-	ld.global.v2.u32 	{%r854, %r855}, [%rd308+-72];
-	mov.b32 	%f109, %r855;
-	add.s32 	%r858, %r854, %r129;
-	mad.lo.s32 	%r153, %r858, %r212, %r948;
+	ld.global.v2.u32 	{%r856, %r857}, [%rd307+-72];
+	mov.b32 	%f109, %r857;
+	add.s32 	%r860, %r856, %r130;
+	mad.lo.s32 	%r154, %r860, %r213, %r950;
 	@%p12 bra 	$L__BB1_92;
 
 	mul.f32 	%f572, %f565, 0f3D922278;
 	fma.rn.f32 	%f573, %f565, %f572, 0f3FCC422A;
 	mul.f32 	%f574, %f565, %f573;
-	setp.eq.s32 	%p83, %r213, 1;
+	setp.eq.s32 	%p83, %r214, 1;
 	selp.f32 	%f575, %f565, %f574, %p83;
 	mul.f32 	%f570, %f575, 0fBFB8AA3B;
 	// begin inline asm
@@ -2600,41 +2607,41 @@ $L__BB1_89:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs23, %f571;
 	// end inline asm
-	mul.wide.u32 	%rd207, %r153, 2;
-	add.s64 	%rd208, %rd1, %rd207;
-	st.global.u16 	[%rd208], %rs23;
+	mul.wide.u32 	%rd206, %r154, 2;
+	add.s64 	%rd207, %rd1, %rd206;
+	st.global.u16 	[%rd207], %rs23;
 	bra.uni 	$L__BB1_94;
 
 $L__BB1_92:
-	setp.lt.s32 	%p84, %r949, 9;
-	mul.wide.u32 	%rd209, %r153, 4;
-	add.s64 	%rd210, %rd1, %rd209;
+	setp.lt.s32 	%p84, %r951, 9;
+	mul.wide.u32 	%rd208, %r154, 4;
+	add.s64 	%rd209, %rd1, %rd208;
 	mul.f32 	%f578, %f565, %f109;
-	st.global.f32 	[%rd210], %f578;
+	st.global.f32 	[%rd209], %f578;
 	@%p84 bra 	$L__BB1_94;
 
-	add.s32 	%r859, %r153, 8;
-	mul.wide.u32 	%rd211, %r859, 4;
-	add.s64 	%rd212, %rd1, %rd211;
+	add.s32 	%r861, %r154, 8;
+	mul.wide.u32 	%rd210, %r861, 4;
+	add.s64 	%rd211, %rd1, %rd210;
 	mul.f32 	%f579, %f567, %f109;
-	st.global.f32 	[%rd212], %f579;
+	st.global.f32 	[%rd211], %f579;
 
 $L__BB1_94:
-	add.s32 	%r860, %r961, -8;
-	setp.ge.s32 	%p86, %r860, %r923;
+	add.s32 	%r862, %r963, -8;
+	setp.ge.s32 	%p86, %r862, %r925;
 	or.pred  	%p87, %p86, %p80;
 	@%p87 bra 	$L__BB1_99;
 
-	ld.global.v2.u32 	{%r861, %r862}, [%rd308+-64];
-	mov.b32 	%f110, %r862;
-	add.s32 	%r865, %r861, %r129;
-	mad.lo.s32 	%r154, %r865, %r212, %r948;
+	ld.global.v2.u32 	{%r863, %r864}, [%rd307+-64];
+	mov.b32 	%f110, %r864;
+	add.s32 	%r867, %r863, %r130;
+	mad.lo.s32 	%r155, %r867, %r213, %r950;
 	@%p12 bra 	$L__BB1_97;
 
 	mul.f32 	%f583, %f566, 0f3D922278;
 	fma.rn.f32 	%f584, %f566, %f583, 0f3FCC422A;
 	mul.f32 	%f585, %f566, %f584;
-	setp.eq.s32 	%p89, %r213, 1;
+	setp.eq.s32 	%p89, %r214, 1;
 	selp.f32 	%f586, %f566, %f585, %p89;
 	mul.f32 	%f581, %f586, 0fBFB8AA3B;
 	// begin inline asm
@@ -2646,42 +2653,42 @@ $L__BB1_94:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs24, %f582;
 	// end inline asm
-	mul.wide.u32 	%rd213, %r154, 2;
-	add.s64 	%rd214, %rd1, %rd213;
-	st.global.u16 	[%rd214], %rs24;
+	mul.wide.u32 	%rd212, %r155, 2;
+	add.s64 	%rd213, %rd1, %rd212;
+	st.global.u16 	[%rd213], %rs24;
 	bra.uni 	$L__BB1_99;
 
 $L__BB1_97:
-	setp.lt.s32 	%p90, %r949, 9;
-	mul.wide.u32 	%rd215, %r154, 4;
-	add.s64 	%rd216, %rd1, %rd215;
+	setp.lt.s32 	%p90, %r951, 9;
+	mul.wide.u32 	%rd214, %r155, 4;
+	add.s64 	%rd215, %rd1, %rd214;
 	mul.f32 	%f589, %f566, %f110;
-	st.global.f32 	[%rd216], %f589;
+	st.global.f32 	[%rd215], %f589;
 	@%p90 bra 	$L__BB1_99;
 
-	add.s32 	%r866, %r154, 8;
-	mul.wide.u32 	%rd217, %r866, 4;
-	add.s64 	%rd218, %rd1, %rd217;
+	add.s32 	%r868, %r155, 8;
+	mul.wide.u32 	%rd216, %r868, 4;
+	add.s64 	%rd217, %rd1, %rd216;
 	mul.f32 	%f590, %f568, %f110;
-	st.global.f32 	[%rd218], %f590;
+	st.global.f32 	[%rd217], %f590;
 
 $L__BB1_99:
-	ld.shared.v4.f32 	{%f591, %f592, %f593, %f594}, [%rd307];
-	add.s32 	%r867, %r961, -1;
-	setp.ge.s32 	%p92, %r867, %r923;
+	ld.shared.v4.f32 	{%f591, %f592, %f593, %f594}, [%rd306];
+	add.s32 	%r869, %r963, -1;
+	setp.ge.s32 	%p92, %r869, %r925;
 	or.pred  	%p93, %p92, %p80;
 	@%p93 bra 	$L__BB1_104;
 
-	ld.global.v2.u32 	{%r868, %r869}, [%rd308+-8];
-	mov.b32 	%f115, %r869;
-	add.s32 	%r872, %r868, %r129;
-	mad.lo.s32 	%r155, %r872, %r212, %r948;
+	ld.global.v2.u32 	{%r870, %r871}, [%rd307+-8];
+	mov.b32 	%f115, %r871;
+	add.s32 	%r874, %r870, %r130;
+	mad.lo.s32 	%r156, %r874, %r213, %r950;
 	@%p12 bra 	$L__BB1_102;
 
 	mul.f32 	%f598, %f591, 0f3D922278;
 	fma.rn.f32 	%f599, %f591, %f598, 0f3FCC422A;
 	mul.f32 	%f600, %f591, %f599;
-	setp.eq.s32 	%p95, %r213, 1;
+	setp.eq.s32 	%p95, %r214, 1;
 	selp.f32 	%f601, %f591, %f600, %p95;
 	mul.f32 	%f596, %f601, 0fBFB8AA3B;
 	// begin inline asm
@@ -2693,40 +2700,40 @@ $L__BB1_99:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs25, %f597;
 	// end inline asm
-	mul.wide.u32 	%rd219, %r155, 2;
-	add.s64 	%rd220, %rd1, %rd219;
-	st.global.u16 	[%rd220], %rs25;
+	mul.wide.u32 	%rd218, %r156, 2;
+	add.s64 	%rd219, %rd1, %rd218;
+	st.global.u16 	[%rd219], %rs25;
 	bra.uni 	$L__BB1_104;
 
 $L__BB1_102:
-	setp.lt.s32 	%p96, %r949, 9;
-	mul.wide.u32 	%rd221, %r155, 4;
-	add.s64 	%rd222, %rd1, %rd221;
+	setp.lt.s32 	%p96, %r951, 9;
+	mul.wide.u32 	%rd220, %r156, 4;
+	add.s64 	%rd221, %rd1, %rd220;
 	mul.f32 	%f604, %f591, %f115;
-	st.global.f32 	[%rd222], %f604;
+	st.global.f32 	[%rd221], %f604;
 	@%p96 bra 	$L__BB1_104;
 
-	add.s32 	%r873, %r155, 8;
-	mul.wide.u32 	%rd223, %r873, 4;
-	add.s64 	%rd224, %rd1, %rd223;
+	add.s32 	%r875, %r156, 8;
+	mul.wide.u32 	%rd222, %r875, 4;
+	add.s64 	%rd223, %rd1, %rd222;
 	mul.f32 	%f605, %f593, %f115;
-	st.global.f32 	[%rd224], %f605;
+	st.global.f32 	[%rd223], %f605;
 
 $L__BB1_104:
-	setp.ge.s32 	%p98, %r961, %r923;
+	setp.ge.s32 	%p98, %r963, %r925;
 	or.pred  	%p99, %p98, %p80;
 	@%p99 bra 	$L__BB1_109;
 
-	ld.global.v2.u32 	{%r874, %r875}, [%rd308];
-	mov.b32 	%f116, %r875;
-	add.s32 	%r878, %r874, %r129;
-	mad.lo.s32 	%r156, %r878, %r212, %r948;
+	ld.global.v2.u32 	{%r876, %r877}, [%rd307];
+	mov.b32 	%f116, %r877;
+	add.s32 	%r880, %r876, %r130;
+	mad.lo.s32 	%r157, %r880, %r213, %r950;
 	@%p12 bra 	$L__BB1_107;
 
 	mul.f32 	%f609, %f592, 0f3D922278;
 	fma.rn.f32 	%f610, %f592, %f609, 0f3FCC422A;
 	mul.f32 	%f611, %f592, %f610;
-	setp.eq.s32 	%p101, %r213, 1;
+	setp.eq.s32 	%p101, %r214, 1;
 	selp.f32 	%f612, %f592, %f611, %p101;
 	mul.f32 	%f607, %f612, 0fBFB8AA3B;
 	// begin inline asm
@@ -2738,65 +2745,65 @@ $L__BB1_104:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs26, %f608;
 	// end inline asm
-	mul.wide.u32 	%rd225, %r156, 2;
-	add.s64 	%rd226, %rd1, %rd225;
-	st.global.u16 	[%rd226], %rs26;
+	mul.wide.u32 	%rd224, %r157, 2;
+	add.s64 	%rd225, %rd1, %rd224;
+	st.global.u16 	[%rd225], %rs26;
 	bra.uni 	$L__BB1_109;
 
 $L__BB1_107:
-	setp.lt.s32 	%p102, %r949, 9;
-	mul.wide.u32 	%rd227, %r156, 4;
-	add.s64 	%rd228, %rd1, %rd227;
+	setp.lt.s32 	%p102, %r951, 9;
+	mul.wide.u32 	%rd226, %r157, 4;
+	add.s64 	%rd227, %rd1, %rd226;
 	mul.f32 	%f615, %f592, %f116;
-	st.global.f32 	[%rd228], %f615;
+	st.global.f32 	[%rd227], %f615;
 	@%p102 bra 	$L__BB1_109;
 
-	add.s32 	%r879, %r156, 8;
-	mul.wide.u32 	%rd229, %r879, 4;
-	add.s64 	%rd230, %rd1, %rd229;
+	add.s32 	%r881, %r157, 8;
+	mul.wide.u32 	%rd228, %r881, 4;
+	add.s64 	%rd229, %rd1, %rd228;
 	mul.f32 	%f616, %f594, %f116;
-	st.global.f32 	[%rd230], %f616;
+	st.global.f32 	[%rd229], %f616;
 
 $L__BB1_109:
-	add.s32 	%r962, %r962, 16;
-	add.s32 	%r961, %r961, 16;
-	add.s64 	%rd308, %rd308, 128;
-	add.s64 	%rd307, %rd307, 1024;
-	setp.ne.s32 	%p103, %r962, 40;
+	add.s32 	%r964, %r964, 16;
+	add.s32 	%r963, %r963, 16;
+	add.s64 	%rd307, %rd307, 128;
+	add.s64 	%rd306, %rd306, 1024;
+	setp.ne.s32 	%p103, %r964, 40;
 	@%p103 bra 	$L__BB1_89;
 	bra.uni 	$L__BB1_110;
 
 $L__BB1_66:
-	add.s32 	%r955, %r922, %r128;
-	add.s32 	%r840, %r955, %r129;
-	mad.lo.s32 	%r841, %r212, %r840, %r948;
-	add.s32 	%r959, %r841, 8;
-	mov.u32 	%r960, 8;
-	shl.b32 	%r132, %r212, 4;
-	add.s32 	%r842, %r840, 1;
-	mad.lo.s32 	%r843, %r212, %r842, %r948;
-	add.s32 	%r958, %r843, 8;
-	add.s64 	%rd306, %rd59, 512;
-	add.s32 	%r844, %r840, 8;
-	mad.lo.s32 	%r957, %r212, %r844, %r948;
-	add.s32 	%r845, %r840, 9;
-	mad.lo.s32 	%r956, %r212, %r845, %r948;
+	add.s32 	%r957, %r924, %r129;
+	add.s32 	%r842, %r957, %r130;
+	mad.lo.s32 	%r843, %r213, %r842, %r950;
+	add.s32 	%r961, %r843, 8;
+	mov.u32 	%r962, 8;
+	shl.b32 	%r133, %r213, 4;
+	add.s32 	%r844, %r842, 1;
+	mad.lo.s32 	%r845, %r213, %r844, %r950;
+	add.s32 	%r960, %r845, 8;
+	add.s64 	%rd305, %rd59, 512;
+	add.s32 	%r846, %r842, 8;
+	mad.lo.s32 	%r959, %r213, %r846, %r950;
+	add.s32 	%r847, %r842, 9;
+	mad.lo.s32 	%r958, %r213, %r847, %r950;
 
 $L__BB1_67:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f521, %f522, %f523, %f524}, [%rd306+-512];
-	setp.ge.s32 	%p54, %r955, %r923;
-	setp.lt.s32 	%p55, %r949, 1;
+	ld.shared.v4.f32 	{%f521, %f522, %f523, %f524}, [%rd305+-512];
+	setp.ge.s32 	%p54, %r957, %r925;
+	setp.lt.s32 	%p55, %r951, 1;
 	or.pred  	%p56, %p54, %p55;
 	@%p56 bra 	$L__BB1_72;
 
-	add.s32 	%r142, %r959, -8;
+	add.s32 	%r143, %r961, -8;
 	@%p12 bra 	$L__BB1_70;
 
 	mul.f32 	%f528, %f521, 0f3D922278;
 	fma.rn.f32 	%f529, %f521, %f528, 0f3FCC422A;
 	mul.f32 	%f530, %f521, %f529;
-	setp.eq.s32 	%p58, %r213, 1;
+	setp.eq.s32 	%p58, %r214, 1;
 	selp.f32 	%f531, %f521, %f530, %p58;
 	mul.f32 	%f526, %f531, 0fBFB8AA3B;
 	// begin inline asm
@@ -2808,35 +2815,35 @@ $L__BB1_67:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f527;
 	// end inline asm
-	mul.wide.u32 	%rd179, %r142, 2;
-	add.s64 	%rd180, %rd1, %rd179;
-	st.global.u16 	[%rd180], %rs19;
+	mul.wide.u32 	%rd178, %r143, 2;
+	add.s64 	%rd179, %rd1, %rd178;
+	st.global.u16 	[%rd179], %rs19;
 	bra.uni 	$L__BB1_72;
 
 $L__BB1_70:
-	setp.lt.s32 	%p59, %r949, 9;
-	mul.wide.u32 	%rd181, %r142, 4;
-	add.s64 	%rd182, %rd1, %rd181;
-	st.global.f32 	[%rd182], %f521;
+	setp.lt.s32 	%p59, %r951, 9;
+	mul.wide.u32 	%rd180, %r143, 4;
+	add.s64 	%rd181, %rd1, %rd180;
+	st.global.f32 	[%rd181], %f521;
 	@%p59 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd183, %r959, 4;
-	add.s64 	%rd184, %rd1, %rd183;
-	st.global.f32 	[%rd184], %f523;
+	mul.wide.u32 	%rd182, %r961, 4;
+	add.s64 	%rd183, %rd1, %rd182;
+	st.global.f32 	[%rd183], %f523;
 
 $L__BB1_72:
-	add.s32 	%r846, %r955, 1;
-	setp.ge.s32 	%p61, %r846, %r923;
+	add.s32 	%r848, %r957, 1;
+	setp.ge.s32 	%p61, %r848, %r925;
 	or.pred  	%p62, %p61, %p55;
 	@%p62 bra 	$L__BB1_77;
 
-	add.s32 	%r143, %r958, -8;
+	add.s32 	%r144, %r960, -8;
 	@%p12 bra 	$L__BB1_75;
 
 	mul.f32 	%f537, %f522, 0f3D922278;
 	fma.rn.f32 	%f538, %f522, %f537, 0f3FCC422A;
 	mul.f32 	%f539, %f522, %f538;
-	setp.eq.s32 	%p64, %r213, 1;
+	setp.eq.s32 	%p64, %r214, 1;
 	selp.f32 	%f540, %f522, %f539, %p64;
 	mul.f32 	%f535, %f540, 0fBFB8AA3B;
 	// begin inline asm
@@ -2848,26 +2855,26 @@ $L__BB1_72:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs20, %f536;
 	// end inline asm
-	mul.wide.u32 	%rd185, %r143, 2;
-	add.s64 	%rd186, %rd1, %rd185;
-	st.global.u16 	[%rd186], %rs20;
+	mul.wide.u32 	%rd184, %r144, 2;
+	add.s64 	%rd185, %rd1, %rd184;
+	st.global.u16 	[%rd185], %rs20;
 	bra.uni 	$L__BB1_77;
 
 $L__BB1_75:
-	setp.lt.s32 	%p65, %r949, 9;
-	mul.wide.u32 	%rd187, %r143, 4;
-	add.s64 	%rd188, %rd1, %rd187;
-	st.global.f32 	[%rd188], %f522;
+	setp.lt.s32 	%p65, %r951, 9;
+	mul.wide.u32 	%rd186, %r144, 4;
+	add.s64 	%rd187, %rd1, %rd186;
+	st.global.f32 	[%rd187], %f522;
 	@%p65 bra 	$L__BB1_77;
 
-	mul.wide.u32 	%rd189, %r958, 4;
-	add.s64 	%rd190, %rd1, %rd189;
-	st.global.f32 	[%rd190], %f524;
+	mul.wide.u32 	%rd188, %r960, 4;
+	add.s64 	%rd189, %rd1, %rd188;
+	st.global.f32 	[%rd189], %f524;
 
 $L__BB1_77:
-	ld.shared.v4.f32 	{%f543, %f544, %f545, %f546}, [%rd306];
-	add.s32 	%r847, %r955, 8;
-	setp.ge.s32 	%p67, %r847, %r923;
+	ld.shared.v4.f32 	{%f543, %f544, %f545, %f546}, [%rd305];
+	add.s32 	%r849, %r957, 8;
+	setp.ge.s32 	%p67, %r849, %r925;
 	or.pred  	%p68, %p67, %p55;
 	@%p68 bra 	$L__BB1_82;
 
@@ -2876,7 +2883,7 @@ $L__BB1_77:
 	mul.f32 	%f550, %f543, 0f3D922278;
 	fma.rn.f32 	%f551, %f543, %f550, 0f3FCC422A;
 	mul.f32 	%f552, %f543, %f551;
-	setp.eq.s32 	%p70, %r213, 1;
+	setp.eq.s32 	%p70, %r214, 1;
 	selp.f32 	%f553, %f543, %f552, %p70;
 	mul.f32 	%f548, %f553, 0fBFB8AA3B;
 	// begin inline asm
@@ -2888,26 +2895,26 @@ $L__BB1_77:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs21, %f549;
 	// end inline asm
-	mul.wide.u32 	%rd191, %r957, 2;
-	add.s64 	%rd192, %rd1, %rd191;
-	st.global.u16 	[%rd192], %rs21;
+	mul.wide.u32 	%rd190, %r959, 2;
+	add.s64 	%rd191, %rd1, %rd190;
+	st.global.u16 	[%rd191], %rs21;
 	bra.uni 	$L__BB1_82;
 
 $L__BB1_80:
-	setp.lt.s32 	%p71, %r949, 9;
-	mul.wide.u32 	%rd193, %r957, 4;
-	add.s64 	%rd194, %rd1, %rd193;
-	st.global.f32 	[%rd194], %f543;
+	setp.lt.s32 	%p71, %r951, 9;
+	mul.wide.u32 	%rd192, %r959, 4;
+	add.s64 	%rd193, %rd1, %rd192;
+	st.global.f32 	[%rd193], %f543;
 	@%p71 bra 	$L__BB1_82;
 
-	add.s32 	%r848, %r957, 8;
-	mul.wide.u32 	%rd195, %r848, 4;
-	add.s64 	%rd196, %rd1, %rd195;
-	st.global.f32 	[%rd196], %f545;
+	add.s32 	%r850, %r959, 8;
+	mul.wide.u32 	%rd194, %r850, 4;
+	add.s64 	%rd195, %rd1, %rd194;
+	st.global.f32 	[%rd195], %f545;
 
 $L__BB1_82:
-	add.s32 	%r849, %r955, 9;
-	setp.ge.s32 	%p73, %r849, %r923;
+	add.s32 	%r851, %r957, 9;
+	setp.ge.s32 	%p73, %r851, %r925;
 	or.pred  	%p74, %p73, %p55;
 	@%p74 bra 	$L__BB1_87;
 
@@ -2916,7 +2923,7 @@ $L__BB1_82:
 	mul.f32 	%f559, %f544, 0f3D922278;
 	fma.rn.f32 	%f560, %f544, %f559, 0f3FCC422A;
 	mul.f32 	%f561, %f544, %f560;
-	setp.eq.s32 	%p76, %r213, 1;
+	setp.eq.s32 	%p76, %r214, 1;
 	selp.f32 	%f562, %f544, %f561, %p76;
 	mul.f32 	%f557, %f562, 0fBFB8AA3B;
 	// begin inline asm
@@ -2928,32 +2935,32 @@ $L__BB1_82:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs22, %f558;
 	// end inline asm
-	mul.wide.u32 	%rd197, %r956, 2;
-	add.s64 	%rd198, %rd1, %rd197;
-	st.global.u16 	[%rd198], %rs22;
+	mul.wide.u32 	%rd196, %r958, 2;
+	add.s64 	%rd197, %rd1, %rd196;
+	st.global.u16 	[%rd197], %rs22;
 	bra.uni 	$L__BB1_87;
 
 $L__BB1_85:
-	setp.lt.s32 	%p77, %r949, 9;
-	mul.wide.u32 	%rd199, %r956, 4;
-	add.s64 	%rd200, %rd1, %rd199;
-	st.global.f32 	[%rd200], %f544;
+	setp.lt.s32 	%p77, %r951, 9;
+	mul.wide.u32 	%rd198, %r958, 4;
+	add.s64 	%rd199, %rd1, %rd198;
+	st.global.f32 	[%rd199], %f544;
 	@%p77 bra 	$L__BB1_87;
 
-	add.s32 	%r850, %r956, 8;
-	mul.wide.u32 	%rd201, %r850, 4;
-	add.s64 	%rd202, %rd1, %rd201;
-	st.global.f32 	[%rd202], %f546;
+	add.s32 	%r852, %r958, 8;
+	mul.wide.u32 	%rd200, %r852, 4;
+	add.s64 	%rd201, %rd1, %rd200;
+	st.global.f32 	[%rd201], %f546;
 
 $L__BB1_87:
-	add.s32 	%r960, %r960, 16;
-	add.s32 	%r959, %r959, %r132;
-	add.s32 	%r958, %r958, %r132;
-	add.s64 	%rd306, %rd306, 1024;
-	add.s32 	%r957, %r957, %r132;
-	add.s32 	%r956, %r956, %r132;
-	add.s32 	%r955, %r955, 16;
-	setp.eq.s32 	%p78, %r960, 40;
+	add.s32 	%r962, %r962, 16;
+	add.s32 	%r961, %r961, %r133;
+	add.s32 	%r960, %r960, %r133;
+	add.s64 	%rd305, %rd305, 1024;
+	add.s32 	%r959, %r959, %r133;
+	add.s32 	%r958, %r958, %r133;
+	add.s32 	%r957, %r957, 16;
+	setp.eq.s32 	%p78, %r962, 40;
 	@%p78 bra 	$L__BB1_110;
 	bra.uni 	$L__BB1_67;
 
@@ -2966,36 +2973,36 @@ $L__BB1_110:
 	bra.uni 	$L__BB1_111;
 
 $L__BB1_133:
-	ld.param.u64 	%rd287, [product32_param_0+80];
-	cvta.to.global.u64 	%rd286, %rd287;
-	add.s32 	%r972, %r922, %r128;
-	add.s32 	%r971, %r972, 9;
-	mul.wide.s32 	%rd257, %r972, 8;
-	add.s64 	%rd258, %rd286, %rd257;
-	add.s64 	%rd311, %rd258, 72;
-	add.s64 	%rd310, %rd59, 512;
-	mov.u32 	%r973, 8;
+	ld.param.u64 	%rd286, [product32_param_0+80];
+	cvta.to.global.u64 	%rd285, %rd286;
+	add.s32 	%r974, %r924, %r129;
+	add.s32 	%r973, %r974, 9;
+	mul.wide.s32 	%rd256, %r974, 8;
+	add.s64 	%rd257, %rd285, %rd256;
+	add.s64 	%rd310, %rd257, 72;
+	add.s64 	%rd309, %rd59, 512;
+	mov.u32 	%r975, 8;
 
 $L__BB1_134:
 	.pragma "nounroll";
-	add.s64 	%rd77, %rd310, -512;
-	ld.shared.v4.f32 	{%f661, %f662, %f663, %f664}, [%rd310+-512];
-	setp.ge.s32 	%p129, %r972, %r923;
-	setp.lt.s32 	%p130, %r951, 1;
+	add.s64 	%rd77, %rd309, -512;
+	ld.shared.v4.f32 	{%f661, %f662, %f663, %f664}, [%rd309+-512];
+	setp.ge.s32 	%p129, %r974, %r925;
+	setp.lt.s32 	%p130, %r953, 1;
 	or.pred  	%p131, %p129, %p130;
-	add.s64 	%rd78, %rd311, -72;
+	add.s64 	%rd78, %rd310, -72;
 	@%p131 bra 	$L__BB1_139;
 
-	ld.global.v2.u32 	{%r891, %r892}, [%rd78];
-	mov.b32 	%f129, %r892;
-	add.s32 	%r895, %r891, %r129;
-	mad.lo.s32 	%r190, %r895, %r212, %r950;
+	ld.global.v2.u32 	{%r893, %r894}, [%rd78];
+	mov.b32 	%f129, %r894;
+	add.s32 	%r897, %r893, %r130;
+	mad.lo.s32 	%r191, %r897, %r213, %r952;
 	@%p12 bra 	$L__BB1_137;
 
 	mul.f32 	%f668, %f661, 0f3D922278;
 	fma.rn.f32 	%f669, %f661, %f668, 0f3FCC422A;
 	mul.f32 	%f670, %f661, %f669;
-	setp.eq.s32 	%p133, %r213, 1;
+	setp.eq.s32 	%p133, %r214, 1;
 	selp.f32 	%f671, %f661, %f670, %p133;
 	mul.f32 	%f666, %f671, 0fBFB8AA3B;
 	// begin inline asm
@@ -3007,41 +3014,41 @@ $L__BB1_134:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs31, %f667;
 	// end inline asm
-	mul.wide.u32 	%rd261, %r190, 2;
-	add.s64 	%rd262, %rd1, %rd261;
-	st.global.u16 	[%rd262], %rs31;
+	mul.wide.u32 	%rd260, %r191, 2;
+	add.s64 	%rd261, %rd1, %rd260;
+	st.global.u16 	[%rd261], %rs31;
 	bra.uni 	$L__BB1_139;
 
 $L__BB1_137:
-	setp.lt.s32 	%p134, %r951, 9;
-	mul.wide.u32 	%rd263, %r190, 4;
-	add.s64 	%rd264, %rd1, %rd263;
+	setp.lt.s32 	%p134, %r953, 9;
+	mul.wide.u32 	%rd262, %r191, 4;
+	add.s64 	%rd263, %rd1, %rd262;
 	mul.f32 	%f674, %f661, %f129;
-	st.global.f32 	[%rd264], %f674;
+	st.global.f32 	[%rd263], %f674;
 	@%p134 bra 	$L__BB1_139;
 
-	add.s32 	%r896, %r190, 8;
-	mul.wide.u32 	%rd265, %r896, 4;
-	add.s64 	%rd266, %rd1, %rd265;
+	add.s32 	%r898, %r191, 8;
+	mul.wide.u32 	%rd264, %r898, 4;
+	add.s64 	%rd265, %rd1, %rd264;
 	mul.f32 	%f675, %f663, %f129;
-	st.global.f32 	[%rd266], %f675;
+	st.global.f32 	[%rd265], %f675;
 
 $L__BB1_139:
-	add.s32 	%r897, %r971, -8;
-	setp.ge.s32 	%p136, %r897, %r923;
+	add.s32 	%r899, %r973, -8;
+	setp.ge.s32 	%p136, %r899, %r925;
 	or.pred  	%p137, %p136, %p130;
 	@%p137 bra 	$L__BB1_144;
 
-	ld.global.v2.u32 	{%r898, %r899}, [%rd78+8];
-	mov.b32 	%f130, %r899;
-	add.s32 	%r902, %r898, %r129;
-	mad.lo.s32 	%r191, %r902, %r212, %r950;
+	ld.global.v2.u32 	{%r900, %r901}, [%rd78+8];
+	mov.b32 	%f130, %r901;
+	add.s32 	%r904, %r900, %r130;
+	mad.lo.s32 	%r192, %r904, %r213, %r952;
 	@%p12 bra 	$L__BB1_142;
 
 	mul.f32 	%f679, %f662, 0f3D922278;
 	fma.rn.f32 	%f680, %f662, %f679, 0f3FCC422A;
 	mul.f32 	%f681, %f662, %f680;
-	setp.eq.s32 	%p139, %r213, 1;
+	setp.eq.s32 	%p139, %r214, 1;
 	selp.f32 	%f682, %f662, %f681, %p139;
 	mul.f32 	%f677, %f682, 0fBFB8AA3B;
 	// begin inline asm
@@ -3053,42 +3060,42 @@ $L__BB1_139:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs32, %f678;
 	// end inline asm
-	mul.wide.u32 	%rd267, %r191, 2;
-	add.s64 	%rd268, %rd1, %rd267;
-	st.global.u16 	[%rd268], %rs32;
+	mul.wide.u32 	%rd266, %r192, 2;
+	add.s64 	%rd267, %rd1, %rd266;
+	st.global.u16 	[%rd267], %rs32;
 	bra.uni 	$L__BB1_144;
 
 $L__BB1_142:
-	setp.lt.s32 	%p140, %r951, 9;
-	mul.wide.u32 	%rd269, %r191, 4;
-	add.s64 	%rd270, %rd1, %rd269;
+	setp.lt.s32 	%p140, %r953, 9;
+	mul.wide.u32 	%rd268, %r192, 4;
+	add.s64 	%rd269, %rd1, %rd268;
 	mul.f32 	%f685, %f662, %f130;
-	st.global.f32 	[%rd270], %f685;
+	st.global.f32 	[%rd269], %f685;
 	@%p140 bra 	$L__BB1_144;
 
-	add.s32 	%r903, %r191, 8;
-	mul.wide.u32 	%rd271, %r903, 4;
-	add.s64 	%rd272, %rd1, %rd271;
+	add.s32 	%r905, %r192, 8;
+	mul.wide.u32 	%rd270, %r905, 4;
+	add.s64 	%rd271, %rd1, %rd270;
 	mul.f32 	%f686, %f664, %f130;
-	st.global.f32 	[%rd272], %f686;
+	st.global.f32 	[%rd271], %f686;
 
 $L__BB1_144:
 	ld.shared.v4.f32 	{%f687, %f688, %f689, %f690}, [%rd77+512];
-	add.s32 	%r904, %r971, -1;
-	setp.ge.s32 	%p142, %r904, %r923;
+	add.s32 	%r906, %r973, -1;
+	setp.ge.s32 	%p142, %r906, %r925;
 	or.pred  	%p143, %p142, %p130;
 	@%p143 bra 	$L__BB1_149;
 
-	ld.global.v2.u32 	{%r905, %r906}, [%rd78+64];
-	mov.b32 	%f135, %r906;
-	add.s32 	%r909, %r905, %r129;
-	mad.lo.s32 	%r192, %r909, %r212, %r950;
+	ld.global.v2.u32 	{%r907, %r908}, [%rd78+64];
+	mov.b32 	%f135, %r908;
+	add.s32 	%r911, %r907, %r130;
+	mad.lo.s32 	%r193, %r911, %r213, %r952;
 	@%p12 bra 	$L__BB1_147;
 
 	mul.f32 	%f694, %f687, 0f3D922278;
 	fma.rn.f32 	%f695, %f687, %f694, 0f3FCC422A;
 	mul.f32 	%f696, %f687, %f695;
-	setp.eq.s32 	%p145, %r213, 1;
+	setp.eq.s32 	%p145, %r214, 1;
 	selp.f32 	%f697, %f687, %f696, %p145;
 	mul.f32 	%f692, %f697, 0fBFB8AA3B;
 	// begin inline asm
@@ -3100,40 +3107,40 @@ $L__BB1_144:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs33, %f693;
 	// end inline asm
-	mul.wide.u32 	%rd273, %r192, 2;
-	add.s64 	%rd274, %rd1, %rd273;
-	st.global.u16 	[%rd274], %rs33;
+	mul.wide.u32 	%rd272, %r193, 2;
+	add.s64 	%rd273, %rd1, %rd272;
+	st.global.u16 	[%rd273], %rs33;
 	bra.uni 	$L__BB1_149;
 
 $L__BB1_147:
-	setp.lt.s32 	%p146, %r951, 9;
-	mul.wide.u32 	%rd275, %r192, 4;
-	add.s64 	%rd276, %rd1, %rd275;
+	setp.lt.s32 	%p146, %r953, 9;
+	mul.wide.u32 	%rd274, %r193, 4;
+	add.s64 	%rd275, %rd1, %rd274;
 	mul.f32 	%f700, %f687, %f135;
-	st.global.f32 	[%rd276], %f700;
+	st.global.f32 	[%rd275], %f700;
 	@%p146 bra 	$L__BB1_149;
 
-	add.s32 	%r910, %r192, 8;
-	mul.wide.u32 	%rd277, %r910, 4;
-	add.s64 	%rd278, %rd1, %rd277;
+	add.s32 	%r912, %r193, 8;
+	mul.wide.u32 	%rd276, %r912, 4;
+	add.s64 	%rd277, %rd1, %rd276;
 	mul.f32 	%f701, %f689, %f135;
-	st.global.f32 	[%rd278], %f701;
+	st.global.f32 	[%rd277], %f701;
 
 $L__BB1_149:
-	setp.ge.s32 	%p148, %r971, %r923;
+	setp.ge.s32 	%p148, %r973, %r925;
 	or.pred  	%p149, %p148, %p130;
 	@%p149 bra 	$L__BB1_154;
 
-	ld.global.v2.u32 	{%r911, %r912}, [%rd78+72];
-	mov.b32 	%f136, %r912;
-	add.s32 	%r915, %r911, %r129;
-	mad.lo.s32 	%r193, %r915, %r212, %r950;
+	ld.global.v2.u32 	{%r913, %r914}, [%rd78+72];
+	mov.b32 	%f136, %r914;
+	add.s32 	%r917, %r913, %r130;
+	mad.lo.s32 	%r194, %r917, %r213, %r952;
 	@%p12 bra 	$L__BB1_152;
 
 	mul.f32 	%f705, %f688, 0f3D922278;
 	fma.rn.f32 	%f706, %f688, %f705, 0f3FCC422A;
 	mul.f32 	%f707, %f688, %f706;
-	setp.eq.s32 	%p151, %r213, 1;
+	setp.eq.s32 	%p151, %r214, 1;
 	selp.f32 	%f708, %f688, %f707, %p151;
 	mul.f32 	%f703, %f708, 0fBFB8AA3B;
 	// begin inline asm
@@ -3145,59 +3152,59 @@ $L__BB1_149:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs34, %f704;
 	// end inline asm
-	mul.wide.u32 	%rd279, %r193, 2;
-	add.s64 	%rd280, %rd1, %rd279;
-	st.global.u16 	[%rd280], %rs34;
+	mul.wide.u32 	%rd278, %r194, 2;
+	add.s64 	%rd279, %rd1, %rd278;
+	st.global.u16 	[%rd279], %rs34;
 	bra.uni 	$L__BB1_154;
 
 $L__BB1_152:
-	setp.lt.s32 	%p152, %r951, 9;
-	mul.wide.u32 	%rd281, %r193, 4;
-	add.s64 	%rd282, %rd1, %rd281;
+	setp.lt.s32 	%p152, %r953, 9;
+	mul.wide.u32 	%rd280, %r194, 4;
+	add.s64 	%rd281, %rd1, %rd280;
 	mul.f32 	%f711, %f688, %f136;
-	st.global.f32 	[%rd282], %f711;
+	st.global.f32 	[%rd281], %f711;
 	@%p152 bra 	$L__BB1_154;
 
-	add.s32 	%r916, %r193, 8;
-	mul.wide.u32 	%rd283, %r916, 4;
-	add.s64 	%rd284, %rd1, %rd283;
+	add.s32 	%r918, %r194, 8;
+	mul.wide.u32 	%rd282, %r918, 4;
+	add.s64 	%rd283, %rd1, %rd282;
 	mul.f32 	%f712, %f690, %f136;
-	st.global.f32 	[%rd284], %f712;
+	st.global.f32 	[%rd283], %f712;
 
 $L__BB1_154:
+	add.s32 	%r975, %r975, 16;
+	add.s32 	%r974, %r974, 16;
 	add.s32 	%r973, %r973, 16;
-	add.s32 	%r972, %r972, 16;
-	add.s32 	%r971, %r971, 16;
-	add.s64 	%rd311, %rd311, 128;
-	add.s64 	%rd310, %rd310, 1024;
-	setp.ne.s32 	%p153, %r973, 40;
+	add.s64 	%rd310, %rd310, 128;
+	add.s64 	%rd309, %rd309, 1024;
+	setp.ne.s32 	%p153, %r975, 40;
 	@%p153 bra 	$L__BB1_134;
 	bra.uni 	$L__BB1_155;
 
 $L__BB1_111:
-	add.s32 	%r963, %r922, %r128;
-	add.s32 	%r881, %r963, %r129;
-	add.s32 	%r882, %r881, 8;
-	mov.u32 	%r970, 8;
-	mad.lo.s32 	%r883, %r212, %r882, %r950;
-	add.s32 	%r969, %r883, 8;
-	shl.b32 	%r161, %r212, 4;
-	add.s32 	%r884, %r881, 9;
-	mad.lo.s32 	%r885, %r212, %r884, %r950;
-	add.s32 	%r968, %r885, 8;
-	add.s32 	%r967, %r963, 9;
-	add.s64 	%rd309, %rd59, 512;
-	mad.lo.s32 	%r965, %r212, %r881, %r950;
-	add.s32 	%r966, %r965, 8;
-	add.s32 	%r886, %r881, 1;
-	mad.lo.s32 	%r964, %r212, %r886, %r950;
+	add.s32 	%r965, %r924, %r129;
+	add.s32 	%r883, %r965, %r130;
+	add.s32 	%r884, %r883, 8;
+	mov.u32 	%r972, 8;
+	mad.lo.s32 	%r885, %r213, %r884, %r952;
+	add.s32 	%r971, %r885, 8;
+	shl.b32 	%r162, %r213, 4;
+	add.s32 	%r886, %r883, 9;
+	mad.lo.s32 	%r887, %r213, %r886, %r952;
+	add.s32 	%r970, %r887, 8;
+	add.s32 	%r969, %r965, 9;
+	add.s64 	%rd308, %rd59, 512;
+	mad.lo.s32 	%r967, %r213, %r883, %r952;
+	add.s32 	%r968, %r967, 8;
+	add.s32 	%r888, %r883, 1;
+	mad.lo.s32 	%r966, %r213, %r888, %r952;
 
 $L__BB1_112:
 	.pragma "nounroll";
-	add.s64 	%rd71, %rd309, -512;
-	ld.shared.v4.f32 	{%f617, %f618, %f619, %f620}, [%rd309+-512];
-	setp.ge.s32 	%p104, %r963, %r923;
-	setp.lt.s32 	%p105, %r951, 1;
+	add.s64 	%rd71, %rd308, -512;
+	ld.shared.v4.f32 	{%f617, %f618, %f619, %f620}, [%rd308+-512];
+	setp.ge.s32 	%p104, %r965, %r925;
+	setp.lt.s32 	%p105, %r953, 1;
 	or.pred  	%p106, %p104, %p105;
 	@%p106 bra 	$L__BB1_117;
 
@@ -3206,7 +3213,7 @@ $L__BB1_112:
 	mul.f32 	%f624, %f617, 0f3D922278;
 	fma.rn.f32 	%f625, %f617, %f624, 0f3FCC422A;
 	mul.f32 	%f626, %f617, %f625;
-	setp.eq.s32 	%p108, %r213, 1;
+	setp.eq.s32 	%p108, %r214, 1;
 	selp.f32 	%f627, %f617, %f626, %p108;
 	mul.f32 	%f622, %f627, 0fBFB8AA3B;
 	// begin inline asm
@@ -3218,25 +3225,25 @@ $L__BB1_112:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs27, %f623;
 	// end inline asm
-	mul.wide.u32 	%rd233, %r965, 2;
-	add.s64 	%rd234, %rd1, %rd233;
-	st.global.u16 	[%rd234], %rs27;
+	mul.wide.u32 	%rd232, %r967, 2;
+	add.s64 	%rd233, %rd1, %rd232;
+	st.global.u16 	[%rd233], %rs27;
 	bra.uni 	$L__BB1_117;
 
 $L__BB1_115:
-	setp.lt.s32 	%p109, %r951, 9;
-	mul.wide.u32 	%rd235, %r965, 4;
-	add.s64 	%rd236, %rd1, %rd235;
-	st.global.f32 	[%rd236], %f617;
+	setp.lt.s32 	%p109, %r953, 9;
+	mul.wide.u32 	%rd234, %r967, 4;
+	add.s64 	%rd235, %rd1, %rd234;
+	st.global.f32 	[%rd235], %f617;
 	@%p109 bra 	$L__BB1_117;
 
-	mul.wide.u32 	%rd237, %r966, 4;
-	add.s64 	%rd238, %rd1, %rd237;
-	st.global.f32 	[%rd238], %f619;
+	mul.wide.u32 	%rd236, %r968, 4;
+	add.s64 	%rd237, %rd1, %rd236;
+	st.global.f32 	[%rd237], %f619;
 
 $L__BB1_117:
-	add.s32 	%r887, %r963, 1;
-	setp.ge.s32 	%p111, %r887, %r923;
+	add.s32 	%r889, %r965, 1;
+	setp.ge.s32 	%p111, %r889, %r925;
 	or.pred  	%p112, %p111, %p105;
 	@%p112 bra 	$L__BB1_122;
 
@@ -3245,7 +3252,7 @@ $L__BB1_117:
 	mul.f32 	%f633, %f618, 0f3D922278;
 	fma.rn.f32 	%f634, %f618, %f633, 0f3FCC422A;
 	mul.f32 	%f635, %f618, %f634;
-	setp.eq.s32 	%p114, %r213, 1;
+	setp.eq.s32 	%p114, %r214, 1;
 	selp.f32 	%f636, %f618, %f635, %p114;
 	mul.f32 	%f631, %f636, 0fBFB8AA3B;
 	// begin inline asm
@@ -3257,37 +3264,37 @@ $L__BB1_117:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs28, %f632;
 	// end inline asm
-	mul.wide.u32 	%rd239, %r964, 2;
-	add.s64 	%rd240, %rd1, %rd239;
-	st.global.u16 	[%rd240], %rs28;
+	mul.wide.u32 	%rd238, %r966, 2;
+	add.s64 	%rd239, %rd1, %rd238;
+	st.global.u16 	[%rd239], %rs28;
 	bra.uni 	$L__BB1_122;
 
 $L__BB1_120:
-	setp.lt.s32 	%p115, %r951, 9;
-	mul.wide.u32 	%rd241, %r964, 4;
-	add.s64 	%rd242, %rd1, %rd241;
-	st.global.f32 	[%rd242], %f618;
+	setp.lt.s32 	%p115, %r953, 9;
+	mul.wide.u32 	%rd240, %r966, 4;
+	add.s64 	%rd241, %rd1, %rd240;
+	st.global.f32 	[%rd241], %f618;
 	@%p115 bra 	$L__BB1_122;
 
-	add.s32 	%r888, %r964, 8;
-	mul.wide.u32 	%rd243, %r888, 4;
-	add.s64 	%rd244, %rd1, %rd243;
-	st.global.f32 	[%rd244], %f620;
+	add.s32 	%r890, %r966, 8;
+	mul.wide.u32 	%rd242, %r890, 4;
+	add.s64 	%rd243, %rd1, %rd242;
+	st.global.f32 	[%rd243], %f620;
 
 $L__BB1_122:
 	ld.shared.v4.f32 	{%f639, %f640, %f641, %f642}, [%rd71+512];
-	add.s32 	%r889, %r967, -1;
-	setp.ge.s32 	%p117, %r889, %r923;
+	add.s32 	%r891, %r969, -1;
+	setp.ge.s32 	%p117, %r891, %r925;
 	or.pred  	%p118, %p117, %p105;
 	@%p118 bra 	$L__BB1_127;
 
-	add.s32 	%r175, %r969, -8;
+	add.s32 	%r176, %r971, -8;
 	@%p12 bra 	$L__BB1_125;
 
 	mul.f32 	%f646, %f639, 0f3D922278;
 	fma.rn.f32 	%f647, %f639, %f646, 0f3FCC422A;
 	mul.f32 	%f648, %f639, %f647;
-	setp.eq.s32 	%p120, %r213, 1;
+	setp.eq.s32 	%p120, %r214, 1;
 	selp.f32 	%f649, %f639, %f648, %p120;
 	mul.f32 	%f644, %f649, 0fBFB8AA3B;
 	// begin inline asm
@@ -3299,34 +3306,34 @@ $L__BB1_122:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs29, %f645;
 	// end inline asm
-	mul.wide.u32 	%rd245, %r175, 2;
-	add.s64 	%rd246, %rd1, %rd245;
-	st.global.u16 	[%rd246], %rs29;
+	mul.wide.u32 	%rd244, %r176, 2;
+	add.s64 	%rd245, %rd1, %rd244;
+	st.global.u16 	[%rd245], %rs29;
 	bra.uni 	$L__BB1_127;
 
 $L__BB1_125:
-	setp.lt.s32 	%p121, %r951, 9;
-	mul.wide.u32 	%rd247, %r175, 4;
-	add.s64 	%rd248, %rd1, %rd247;
-	st.global.f32 	[%rd248], %f639;
+	setp.lt.s32 	%p121, %r953, 9;
+	mul.wide.u32 	%rd246, %r176, 4;
+	add.s64 	%rd247, %rd1, %rd246;
+	st.global.f32 	[%rd247], %f639;
 	@%p121 bra 	$L__BB1_127;
 
-	mul.wide.u32 	%rd249, %r969, 4;
-	add.s64 	%rd250, %rd1, %rd249;
-	st.global.f32 	[%rd250], %f641;
+	mul.wide.u32 	%rd248, %r971, 4;
+	add.s64 	%rd249, %rd1, %rd248;
+	st.global.f32 	[%rd249], %f641;
 
 $L__BB1_127:
-	setp.ge.s32 	%p123, %r967, %r923;
+	setp.ge.s32 	%p123, %r969, %r925;
 	or.pred  	%p124, %p123, %p105;
 	@%p124 bra 	$L__BB1_132;
 
-	add.s32 	%r176, %r968, -8;
+	add.s32 	%r177, %r970, -8;
 	@%p12 bra 	$L__BB1_130;
 
 	mul.f32 	%f655, %f640, 0f3D922278;
 	fma.rn.f32 	%f656, %f640, %f655, 0f3FCC422A;
 	mul.f32 	%f657, %f640, %f656;
-	setp.eq.s32 	%p126, %r213, 1;
+	setp.eq.s32 	%p126, %r214, 1;
 	selp.f32 	%f658, %f640, %f657, %p126;
 	mul.f32 	%f653, %f658, 0fBFB8AA3B;
 	// begin inline asm
@@ -3338,33 +3345,33 @@ $L__BB1_127:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs30, %f654;
 	// end inline asm
-	mul.wide.u32 	%rd251, %r176, 2;
-	add.s64 	%rd252, %rd1, %rd251;
-	st.global.u16 	[%rd252], %rs30;
+	mul.wide.u32 	%rd250, %r177, 2;
+	add.s64 	%rd251, %rd1, %rd250;
+	st.global.u16 	[%rd251], %rs30;
 	bra.uni 	$L__BB1_132;
 
 $L__BB1_130:
-	setp.lt.s32 	%p127, %r951, 9;
-	mul.wide.u32 	%rd253, %r176, 4;
-	add.s64 	%rd254, %rd1, %rd253;
-	st.global.f32 	[%rd254], %f640;
+	setp.lt.s32 	%p127, %r953, 9;
+	mul.wide.u32 	%rd252, %r177, 4;
+	add.s64 	%rd253, %rd1, %rd252;
+	st.global.f32 	[%rd253], %f640;
 	@%p127 bra 	$L__BB1_132;
 
-	mul.wide.u32 	%rd255, %r968, 4;
-	add.s64 	%rd256, %rd1, %rd255;
-	st.global.f32 	[%rd256], %f642;
+	mul.wide.u32 	%rd254, %r970, 4;
+	add.s64 	%rd255, %rd1, %rd254;
+	st.global.f32 	[%rd255], %f642;
 
 $L__BB1_132:
-	add.s32 	%r970, %r970, 16;
-	add.s32 	%r969, %r969, %r161;
-	add.s32 	%r968, %r968, %r161;
-	add.s32 	%r967, %r967, 16;
-	add.s64 	%rd309, %rd309, 1024;
-	add.s32 	%r966, %r966, %r161;
-	add.s32 	%r965, %r965, %r161;
-	add.s32 	%r964, %r964, %r161;
-	add.s32 	%r963, %r963, 16;
-	setp.eq.s32 	%p128, %r970, 40;
+	add.s32 	%r972, %r972, 16;
+	add.s32 	%r971, %r971, %r162;
+	add.s32 	%r970, %r970, %r162;
+	add.s32 	%r969, %r969, 16;
+	add.s64 	%rd308, %rd308, 1024;
+	add.s32 	%r968, %r968, %r162;
+	add.s32 	%r967, %r967, %r162;
+	add.s32 	%r966, %r966, %r162;
+	add.s32 	%r965, %r965, 16;
+	setp.eq.s32 	%p128, %r972, 40;
 	@%p128 bra 	$L__BB1_155;
 	bra.uni 	$L__BB1_112;
 
@@ -3382,27 +3389,27 @@ $L__BB1_155:
 	.reg .pred 	%p<257>;
 	.reg .b16 	%rs<48>;
 	.reg .f32 	%f<2449>;
-	.reg .b32 	%r<1784>;
-	.reg .b64 	%rd<431>;
+	.reg .b32 	%r<1783>;
+	.reg .b64 	%rd<430>;
 
 
-	ld.param.v2.u32 	{%r1734, %r247}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r248, %r249}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r250, %r251}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r252, %r253}, [product128_param_0+64];
-	ld.param.u32 	%r245, [product128_param_0+88];
+	ld.param.v2.u32 	{%r1733, %r249}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r250, %r251}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r252, %r253}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r254, %r255}, [product128_param_0+64];
+	ld.param.u32 	%r247, [product128_param_0+88];
 	ld.param.u64 	%rd97, [product128_param_0+80];
 	ld.param.u64 	%rd96, [product128_param_0+72];
 	ld.param.u64 	%rd95, [product128_param_0+56];
 	ld.param.u64 	%rd94, [product128_param_0+40];
 	ld.param.u64 	%rd93, [product128_param_0+16];
 	ld.param.u64 	%rd92, [product128_param_0+8];
-	ld.param.u64 	%rd416, [product128_param_0];
+	ld.param.u64 	%rd415, [product128_param_0];
 	cvta.to.global.u64 	%rd1, %rd95;
 	cvta.to.global.u64 	%rd3, %rd96;
 	cvta.to.global.u64 	%rd4, %rd97;
 	setp.eq.s64 	%p4, %rd96, 0;
-	setp.ne.s32 	%p5, %r245, 0;
+	setp.ne.s32 	%p5, %r247, 0;
 	or.pred  	%p6, %p4, %p5;
 	@%p6 bra 	$L__BB2_2;
 
@@ -3422,489 +3429,493 @@ $L__BB2_2:
 	mul.wide.s32 	%rd98, %r5, 32;
 	add.s64 	%rd99, %rd3, %rd98;
 	ld.volatile.global.u64 	%rd100, [%rd99+24];
-	cvt.u32.u64 	%r1723, %rd100;
+	cvt.u32.u64 	%r1722, %rd100;
 	shr.u64 	%rd101, %rd100, 32;
-	cvt.u32.u64 	%r254, %rd101;
-	add.s32 	%r1724, %r254, %r1723;
+	cvt.u32.u64 	%r256, %rd101;
+	add.s32 	%r1723, %r256, %r1722;
 	bra.uni 	$L__BB2_5;
 
 $L__BB2_4:
-	shl.b32 	%r1723, %r5, 7;
-	add.s32 	%r255, %r1723, 128;
-	min.s32 	%r1724, %r255, %r251;
+	shl.b32 	%r1722, %r5, 7;
+	add.s32 	%r257, %r1722, 128;
+	min.s32 	%r1723, %r257, %r253;
 
 $L__BB2_5:
-	setp.eq.s32 	%p8, %r1723, %r1724;
+	setp.eq.s32 	%p8, %r1722, %r1723;
 	@%p8 bra 	$L__BB2_248;
 
 	mov.u32 	%r17, %ntid.x;
-	shr.u32 	%r256, %r17, 5;
-	mov.u32 	%r257, %ctaid.y;
-	mad.lo.s32 	%r258, %r256, %r257, %r4;
-	shl.b32 	%r18, %r258, 1;
-	and.b32  	%r259, %r3, 28;
-	shr.u32 	%r19, %r259, 2;
-	setp.eq.s32 	%p10, %r247, 0;
-	setp.ne.s32 	%p11, %r253, 0;
+	shr.u32 	%r258, %r17, 5;
+	mov.u32 	%r259, %ctaid.y;
+	mad.lo.s32 	%r260, %r258, %r259, %r4;
+	shl.b32 	%r18, %r260, 1;
+	and.b32  	%r19, %r3, 28;
+	shr.u32 	%r20, %r19, 2;
+	setp.eq.s32 	%p10, %r249, 0;
+	setp.ne.s32 	%p11, %r255, 0;
 	or.pred  	%p1, %p11, %p10;
-	add.s32 	%r260, %r1734, 15;
-	shr.s32 	%r20, %r260, 4;
-	setp.eq.s32 	%p12, %r253, 0;
-	selp.b32 	%r21, 16, 8, %p12;
-	shl.b32 	%r261, %r249, 1;
-	cvt.u64.u32 	%rd6, %r261;
-	setp.eq.s32 	%p13, %r248, 0;
+	add.s32 	%r261, %r1733, 15;
+	shr.s32 	%r21, %r261, 4;
+	setp.eq.s32 	%p12, %r255, 0;
+	selp.b32 	%r22, 16, 8, %p12;
+	shl.b32 	%r262, %r251, 1;
+	cvt.u64.u32 	%rd6, %r262;
+	setp.eq.s32 	%p13, %r250, 0;
 	or.pred  	%p2, %p11, %p13;
 	@%p4 bra 	$L__BB2_26;
 
-	add.s32 	%r263, %r245, 1;
-	min.s32 	%r264, %r263, 2;
+	add.s32 	%r264, %r247, 1;
+	min.s32 	%r265, %r264, 2;
 	mul.wide.s32 	%rd102, %r5, 32;
 	add.s64 	%rd103, %rd3, %rd102;
-	mul.wide.s32 	%rd104, %r264, 8;
+	mul.wide.s32 	%rd104, %r265, 8;
 	add.s64 	%rd7, %rd103, %rd104;
-	min.s32 	%r265, %r245, 2;
-	mul.wide.s32 	%rd105, %r265, 8;
+	min.s32 	%r266, %r247, 2;
+	mul.wide.s32 	%rd105, %r266, 8;
 	add.s64 	%rd8, %rd103, %rd105;
 	ld.volatile.global.u64 	%rd106, [%rd8];
-	cvta.global.u64 	%rd407, %rd106;
+	cvta.global.u64 	%rd406, %rd106;
 	ld.volatile.global.u64 	%rd107, [%rd7];
 	cvta.global.u64 	%rd10, %rd107;
-	mov.u32 	%r1730, 0;
-	mov.u32 	%r1728, %r1734;
-	mov.u32 	%r1729, %r18;
-	mov.u32 	%r1727, %r1730;
+	mov.u32 	%r1729, 0;
+	mov.u32 	%r1727, %r1733;
+	mov.u32 	%r1728, %r18;
+	mov.u32 	%r1726, %r1729;
 	@%p1 bra 	$L__BB2_9;
 
-	setp.lt.s32 	%p14, %r18, %r20;
-	selp.b32 	%r1728, %r1734, %r247, %p14;
-	selp.b32 	%r266, 0, %r20, %p14;
-	sub.s32 	%r1729, %r18, %r266;
-	selp.b32 	%r1727, 0, %r1734, %p14;
-	selp.b64 	%rd407, %rd407, %rd10, %p14;
+	setp.lt.s32 	%p14, %r18, %r21;
+	selp.b32 	%r1727, %r1733, %r249, %p14;
+	selp.b32 	%r267, 0, %r21, %p14;
+	sub.s32 	%r1728, %r18, %r267;
+	selp.b32 	%r1726, 0, %r1733, %p14;
+	selp.b64 	%rd406, %rd406, %rd10, %p14;
 
 $L__BB2_9:
-	setp.eq.s32 	%p15, %r1727, 0;
+	setp.eq.s32 	%p15, %r1726, 0;
 	@%p15 bra 	$L__BB2_13;
 
-	mov.u32 	%r1730, %r1727;
+	mov.u32 	%r1729, %r1726;
 	@%p2 bra 	$L__BB2_13;
 
-	add.s32 	%r268, %r1728, 15;
-	shr.s32 	%r28, %r268, 4;
-	setp.lt.s32 	%p16, %r1729, %r28;
-	mov.u32 	%r1730, %r1727;
+	add.s32 	%r269, %r1727, 15;
+	shr.s32 	%r29, %r269, 4;
+	setp.lt.s32 	%p16, %r1728, %r29;
+	mov.u32 	%r1729, %r1726;
 	@%p16 bra 	$L__BB2_13;
 
-	sub.s32 	%r1729, %r1729, %r28;
-	add.s32 	%r1730, %r1727, %r1728;
-	mov.u32 	%r1728, %r248;
-	mov.u64 	%rd407, %rd93;
+	sub.s32 	%r1728, %r1728, %r29;
+	add.s32 	%r1729, %r1726, %r1727;
+	mov.u32 	%r1727, %r250;
+	mov.u64 	%rd406, %rd93;
 
 $L__BB2_13:
-	mad.lo.s32 	%r34, %r1729, %r21, %r19;
-	add.s32 	%r269, %r1728, -1;
-	min.s32 	%r270, %r34, %r269;
-	cvt.u64.u32 	%rd108, %r270;
+	mad.lo.s32 	%r35, %r1728, %r22, %r20;
+	add.s32 	%r270, %r1727, -1;
+	min.s32 	%r271, %r35, %r270;
+	cvt.u64.u32 	%rd108, %r271;
 	mul.lo.s64 	%rd14, %rd108, %rd6;
 	@%p12 bra 	$L__BB2_15;
 
-	add.s64 	%rd419, %rd10, %rd14;
+	add.s64 	%rd418, %rd10, %rd14;
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_26:
-	mov.u32 	%r1742, 0;
-	mov.u32 	%r1740, %r1734;
-	mov.u32 	%r1741, %r18;
-	mov.u32 	%r1739, %r1742;
-	mov.u64 	%rd413, %rd416;
+	mov.u32 	%r1741, 0;
+	mov.u32 	%r1739, %r1733;
+	mov.u32 	%r1740, %r18;
+	mov.u32 	%r1738, %r1741;
+	mov.u64 	%rd412, %rd415;
 	@%p1 bra 	$L__BB2_28;
 
-	setp.lt.s32 	%p22, %r18, %r20;
-	selp.b32 	%r1740, %r1734, %r247, %p22;
-	selp.b32 	%r284, 0, %r20, %p22;
-	sub.s32 	%r1741, %r18, %r284;
-	selp.b32 	%r1739, 0, %r1734, %p22;
-	selp.b64 	%rd413, %rd416, %rd92, %p22;
+	setp.lt.s32 	%p22, %r18, %r21;
+	selp.b32 	%r1739, %r1733, %r249, %p22;
+	selp.b32 	%r285, 0, %r21, %p22;
+	sub.s32 	%r1740, %r18, %r285;
+	selp.b32 	%r1738, 0, %r1733, %p22;
+	selp.b64 	%rd412, %rd415, %rd92, %p22;
 
 $L__BB2_28:
-	setp.eq.s32 	%p23, %r1739, 0;
+	setp.eq.s32 	%p23, %r1738, 0;
 	@%p23 bra 	$L__BB2_32;
 
-	mov.u32 	%r1742, %r1739;
+	mov.u32 	%r1741, %r1738;
 	@%p2 bra 	$L__BB2_32;
 
-	add.s32 	%r286, %r1740, 15;
-	shr.s32 	%r59, %r286, 4;
-	setp.lt.s32 	%p24, %r1741, %r59;
-	mov.u32 	%r1742, %r1739;
+	add.s32 	%r287, %r1739, 15;
+	shr.s32 	%r60, %r287, 4;
+	setp.lt.s32 	%p24, %r1740, %r60;
+	mov.u32 	%r1741, %r1738;
 	@%p24 bra 	$L__BB2_32;
 
-	sub.s32 	%r1741, %r1741, %r59;
-	add.s32 	%r1742, %r1739, %r1740;
-	mov.u32 	%r1740, %r248;
-	mov.u64 	%rd413, %rd93;
+	sub.s32 	%r1740, %r1740, %r60;
+	add.s32 	%r1741, %r1738, %r1739;
+	mov.u32 	%r1739, %r250;
+	mov.u64 	%rd412, %rd93;
 
 $L__BB2_32:
-	mad.lo.s32 	%r65, %r1741, %r21, %r19;
-	add.s32 	%r287, %r1740, -1;
-	min.s32 	%r288, %r65, %r287;
-	cvt.u64.u32 	%rd116, %r288;
+	mad.lo.s32 	%r66, %r1740, %r22, %r20;
+	add.s32 	%r288, %r1739, -1;
+	min.s32 	%r289, %r66, %r288;
+	cvt.u64.u32 	%rd116, %r289;
 	mul.lo.s64 	%rd34, %rd116, %rd6;
 	@%p12 bra 	$L__BB2_34;
 
-	add.s64 	%rd419, %rd92, %rd34;
+	add.s64 	%rd418, %rd92, %rd34;
 	bra.uni 	$L__BB2_35;
 
 $L__BB2_15:
-	add.s32 	%r271, %r34, 8;
-	min.s32 	%r273, %r271, %r269;
-	cvt.u64.u32 	%rd109, %r273;
+	add.s32 	%r272, %r35, 8;
+	min.s32 	%r274, %r272, %r270;
+	cvt.u64.u32 	%rd109, %r274;
 	mul.lo.s64 	%rd110, %rd109, %rd6;
-	add.s64 	%rd419, %rd407, %rd110;
+	add.s64 	%rd418, %rd406, %rd110;
 
 $L__BB2_16:
-	add.s32 	%r1749, %r34, %r1730;
-	sub.s32 	%r1750, %r1728, %r34;
-	add.s32 	%r1735, %r18, 1;
+	add.s32 	%r1748, %r35, %r1729;
+	sub.s32 	%r1749, %r1727, %r35;
+	add.s32 	%r1734, %r18, 1;
 	ld.volatile.global.u64 	%rd111, [%rd8];
-	cvta.global.u64 	%rd410, %rd111;
+	cvta.global.u64 	%rd409, %rd111;
 	ld.volatile.global.u64 	%rd112, [%rd7];
 	cvta.global.u64 	%rd19, %rd112;
-	add.s64 	%rd418, %rd407, %rd14;
-	mov.u32 	%r1736, 0;
-	mov.u32 	%r1733, %r1736;
+	add.s64 	%rd417, %rd406, %rd14;
+	mov.u32 	%r1735, 0;
+	mov.u32 	%r1732, %r1735;
 	@%p1 bra 	$L__BB2_18;
 
-	setp.lt.s32 	%p18, %r1735, %r20;
-	selp.b32 	%r38, %r1734, %r247, %p18;
-	selp.b32 	%r275, 0, %r20, %p18;
-	sub.s32 	%r1735, %r1735, %r275;
-	selp.b32 	%r1733, 0, %r1734, %p18;
-	selp.b64 	%rd410, %rd410, %rd19, %p18;
-	mov.u32 	%r1734, %r38;
+	setp.lt.s32 	%p18, %r1734, %r21;
+	selp.b32 	%r39, %r1733, %r249, %p18;
+	selp.b32 	%r276, 0, %r21, %p18;
+	sub.s32 	%r1734, %r1734, %r276;
+	selp.b32 	%r1732, 0, %r1733, %p18;
+	selp.b64 	%rd409, %rd409, %rd19, %p18;
+	mov.u32 	%r1733, %r39;
 
 $L__BB2_18:
-	setp.eq.s32 	%p19, %r1733, 0;
+	setp.eq.s32 	%p19, %r1732, 0;
 	@%p19 bra 	$L__BB2_22;
 
-	mov.u32 	%r1736, %r1733;
+	mov.u32 	%r1735, %r1732;
 	@%p2 bra 	$L__BB2_22;
 
-	add.s32 	%r277, %r1734, 15;
-	shr.s32 	%r44, %r277, 4;
-	setp.lt.s32 	%p20, %r1735, %r44;
-	mov.u32 	%r1736, %r1733;
+	add.s32 	%r278, %r1733, 15;
+	shr.s32 	%r45, %r278, 4;
+	setp.lt.s32 	%p20, %r1734, %r45;
+	mov.u32 	%r1735, %r1732;
 	@%p20 bra 	$L__BB2_22;
 
-	sub.s32 	%r1735, %r1735, %r44;
-	add.s32 	%r1736, %r1733, %r1734;
-	mov.u32 	%r1734, %r248;
-	mov.u64 	%rd410, %rd93;
+	sub.s32 	%r1734, %r1734, %r45;
+	add.s32 	%r1735, %r1732, %r1733;
+	mov.u32 	%r1733, %r250;
+	mov.u64 	%rd409, %rd93;
 
 $L__BB2_22:
-	mad.lo.s32 	%r50, %r1735, %r21, %r19;
-	add.s32 	%r278, %r1734, -1;
-	min.s32 	%r279, %r50, %r278;
-	cvt.u64.u32 	%rd113, %r279;
+	mad.lo.s32 	%r51, %r1734, %r22, %r20;
+	add.s32 	%r279, %r1733, -1;
+	min.s32 	%r280, %r51, %r279;
+	cvt.u64.u32 	%rd113, %r280;
 	mul.lo.s64 	%rd24, %rd113, %rd6;
 	@%p12 bra 	$L__BB2_24;
 
-	add.s64 	%rd421, %rd19, %rd24;
+	add.s64 	%rd420, %rd19, %rd24;
 	bra.uni 	$L__BB2_25;
 
 $L__BB2_24:
-	add.s32 	%r280, %r50, 8;
-	min.s32 	%r282, %r280, %r278;
-	cvt.u64.u32 	%rd114, %r282;
+	add.s32 	%r281, %r51, 8;
+	min.s32 	%r283, %r281, %r279;
+	cvt.u64.u32 	%rd114, %r283;
 	mul.lo.s64 	%rd115, %rd114, %rd6;
-	add.s64 	%rd421, %rd410, %rd115;
+	add.s64 	%rd420, %rd409, %rd115;
 
 $L__BB2_25:
-	add.s32 	%r1751, %r50, %r1736;
-	sub.s32 	%r1752, %r1734, %r50;
-	add.s64 	%rd420, %rd410, %rd24;
+	add.s32 	%r1750, %r51, %r1735;
+	sub.s32 	%r1751, %r1733, %r51;
+	add.s64 	%rd419, %rd409, %rd24;
 	bra.uni 	$L__BB2_45;
 
 $L__BB2_34:
-	add.s32 	%r289, %r65, 8;
-	min.s32 	%r291, %r289, %r287;
-	cvt.u64.u32 	%rd117, %r291;
+	add.s32 	%r290, %r66, 8;
+	min.s32 	%r292, %r290, %r288;
+	cvt.u64.u32 	%rd117, %r292;
 	mul.lo.s64 	%rd118, %rd117, %rd6;
-	add.s64 	%rd419, %rd413, %rd118;
+	add.s64 	%rd418, %rd412, %rd118;
 
 $L__BB2_35:
-	add.s32 	%r1749, %r65, %r1742;
-	sub.s32 	%r1750, %r1740, %r65;
-	add.s32 	%r1747, %r18, 1;
-	add.s64 	%rd418, %rd413, %rd34;
-	mov.u32 	%r1748, 0;
-	mov.u32 	%r1745, %r1748;
+	add.s32 	%r1748, %r66, %r1741;
+	sub.s32 	%r1749, %r1739, %r66;
+	add.s32 	%r1746, %r18, 1;
+	add.s64 	%rd417, %rd412, %rd34;
+	mov.u32 	%r1747, 0;
+	mov.u32 	%r1744, %r1747;
 	@%p1 bra 	$L__BB2_37;
 
-	setp.lt.s32 	%p26, %r1747, %r20;
-	selp.b32 	%r69, %r1734, %r247, %p26;
-	selp.b32 	%r293, 0, %r20, %p26;
-	sub.s32 	%r1747, %r1747, %r293;
-	selp.b32 	%r1745, 0, %r1734, %p26;
-	selp.b64 	%rd416, %rd416, %rd92, %p26;
-	mov.u32 	%r1734, %r69;
+	setp.lt.s32 	%p26, %r1746, %r21;
+	selp.b32 	%r70, %r1733, %r249, %p26;
+	selp.b32 	%r294, 0, %r21, %p26;
+	sub.s32 	%r1746, %r1746, %r294;
+	selp.b32 	%r1744, 0, %r1733, %p26;
+	selp.b64 	%rd415, %rd415, %rd92, %p26;
+	mov.u32 	%r1733, %r70;
 
 $L__BB2_37:
-	setp.eq.s32 	%p27, %r1745, 0;
+	setp.eq.s32 	%p27, %r1744, 0;
 	@%p27 bra 	$L__BB2_41;
 
-	mov.u32 	%r1748, %r1745;
+	mov.u32 	%r1747, %r1744;
 	@%p2 bra 	$L__BB2_41;
 
-	add.s32 	%r295, %r1734, 15;
-	shr.s32 	%r75, %r295, 4;
-	setp.lt.s32 	%p28, %r1747, %r75;
-	mov.u32 	%r1748, %r1745;
+	add.s32 	%r296, %r1733, 15;
+	shr.s32 	%r76, %r296, 4;
+	setp.lt.s32 	%p28, %r1746, %r76;
+	mov.u32 	%r1747, %r1744;
 	@%p28 bra 	$L__BB2_41;
 
-	sub.s32 	%r1747, %r1747, %r75;
-	add.s32 	%r1748, %r1745, %r1734;
-	mov.u32 	%r1734, %r248;
-	mov.u64 	%rd416, %rd93;
+	sub.s32 	%r1746, %r1746, %r76;
+	add.s32 	%r1747, %r1744, %r1733;
+	mov.u32 	%r1733, %r250;
+	mov.u64 	%rd415, %rd93;
 
 $L__BB2_41:
-	mad.lo.s32 	%r81, %r1747, %r21, %r19;
-	add.s32 	%r296, %r1734, -1;
-	min.s32 	%r297, %r81, %r296;
-	cvt.u64.u32 	%rd119, %r297;
+	mad.lo.s32 	%r82, %r1746, %r22, %r20;
+	add.s32 	%r297, %r1733, -1;
+	min.s32 	%r298, %r82, %r297;
+	cvt.u64.u32 	%rd119, %r298;
 	mul.lo.s64 	%rd42, %rd119, %rd6;
 	@%p12 bra 	$L__BB2_43;
 
-	add.s64 	%rd421, %rd92, %rd42;
+	add.s64 	%rd420, %rd92, %rd42;
 	bra.uni 	$L__BB2_44;
 
 $L__BB2_43:
-	add.s32 	%r298, %r81, 8;
-	min.s32 	%r300, %r298, %r296;
-	cvt.u64.u32 	%rd120, %r300;
+	add.s32 	%r299, %r82, 8;
+	min.s32 	%r301, %r299, %r297;
+	cvt.u64.u32 	%rd120, %r301;
 	mul.lo.s64 	%rd121, %rd120, %rd6;
-	add.s64 	%rd421, %rd416, %rd121;
+	add.s64 	%rd420, %rd415, %rd121;
 
 $L__BB2_44:
-	add.s32 	%r1751, %r81, %r1748;
-	sub.s32 	%r1752, %r1734, %r81;
-	add.s64 	%rd420, %rd416, %rd42;
+	add.s32 	%r1750, %r82, %r1747;
+	sub.s32 	%r1751, %r1733, %r82;
+	add.s64 	%rd419, %rd415, %rd42;
 
 $L__BB2_45:
-	add.s32 	%r302, %r249, 63;
-	shr.u32 	%r303, %r302, 6;
-	mov.u32 	%r304, %ctaid.z;
-	mul.lo.s32 	%r305, %r303, %r304;
-	mov.u32 	%r306, %nctaid.z;
-	div.u32 	%r1756, %r305, %r306;
-	add.s32 	%r307, %r305, %r303;
-	div.u32 	%r91, %r307, %r306;
-	mul.lo.s32 	%r92, %r4, 3;
-	and.b32  	%r93, %r3, 3;
-	shl.b32 	%r308, %r3, 4;
-	and.b32  	%r94, %r308, 48;
+	add.s32 	%r303, %r251, 63;
+	shr.u32 	%r304, %r303, 6;
+	mov.u32 	%r305, %ctaid.z;
+	mul.lo.s32 	%r306, %r304, %r305;
+	mov.u32 	%r307, %nctaid.z;
+	div.u32 	%r1755, %r306, %r307;
+	add.s32 	%r308, %r306, %r304;
+	div.u32 	%r92, %r308, %r307;
+	mul.lo.s32 	%r93, %r4, 3;
+	shl.b32 	%r309, %r19, 4;
+	and.b32  	%r94, %r309, 384;
+	and.b32  	%r310, %r20, 1;
+	mul.lo.s32 	%r95, %r310, 576;
+	and.b32  	%r96, %r3, 3;
+	shl.b32 	%r311, %r3, 4;
+	and.b32  	%r97, %r311, 48;
 	mov.u64 	%rd122, shared;
-	cvt.u32.u64 	%r309, %rd122;
-	add.s32 	%r310, %r94, %r309;
-	mul.lo.s32 	%r95, %r19, 192;
-	add.s32 	%r96, %r310, %r95;
-	add.s32 	%r97, %r96, 1536;
-	cvta.to.global.u64 	%rd51, %rd418;
-	cvta.to.global.u64 	%rd52, %rd419;
-	cvta.to.global.u64 	%rd53, %rd420;
-	cvta.to.global.u64 	%rd54, %rd421;
-	and.b32  	%r98, %r3, 31;
-	mov.u32 	%r1753, 0;
+	cvt.u32.u64 	%r312, %rd122;
+	add.s32 	%r313, %r97, %r312;
+	add.s32 	%r314, %r313, %r94;
+	add.s32 	%r98, %r314, %r95;
+	add.s32 	%r99, %r98, 1088;
+	cvta.to.global.u64 	%rd51, %rd417;
+	cvta.to.global.u64 	%rd52, %rd418;
+	cvta.to.global.u64 	%rd53, %rd419;
+	cvta.to.global.u64 	%rd54, %rd420;
+	and.b32  	%r100, %r3, 31;
+	mov.u32 	%r1752, 0;
 
 $L__BB2_46:
 	.pragma "nounroll";
-	add.s32 	%r100, %r1753, %r1756;
-	setp.le.u32 	%p30, %r91, %r100;
+	add.s32 	%r102, %r1752, %r1755;
+	setp.le.u32 	%p30, %r92, %r102;
 	@%p30 bra 	$L__BB2_48;
 
-	cvt.u32.u64 	%r327, %rd6;
-	mul.wide.u32 	%rd131, %r100, -1431655765;
+	cvt.u32.u64 	%r331, %rd6;
+	mul.wide.u32 	%rd131, %r102, -1431655765;
 	shr.u64 	%rd132, %rd131, 33;
-	cvt.u32.u64 	%r328, %rd132;
-	mul.lo.s32 	%r329, %r328, 3;
-	sub.s32 	%r330, %r100, %r329;
-	add.s32 	%r331, %r330, %r92;
-	shl.b32 	%r332, %r100, 7;
-	sub.s32 	%r333, %r327, %r332;
-	min.s32 	%r334, %r333, 128;
-	sub.s32 	%r335, %r334, %r94;
-	or.b32  	%r336, %r332, %r94;
-	cvt.s64.s32 	%rd133, %r336;
-	mul.lo.s32 	%r337, %r331, 6144;
-	add.s32 	%r338, %r337, 49152;
-	add.s32 	%r311, %r96, %r338;
-	setp.gt.s32 	%p31, %r335, 0;
+	cvt.u32.u64 	%r332, %rd132;
+	mul.lo.s32 	%r333, %r332, 3;
+	sub.s32 	%r334, %r102, %r333;
+	add.s32 	%r335, %r334, %r93;
+	shl.b32 	%r336, %r102, 7;
+	sub.s32 	%r337, %r331, %r336;
+	min.s32 	%r338, %r337, 128;
+	sub.s32 	%r339, %r338, %r97;
+	or.b32  	%r340, %r336, %r97;
+	cvt.s64.s32 	%rd133, %r340;
+	mul.lo.s32 	%r341, %r335, 4352;
+	add.s32 	%r342, %r341, 49152;
+	add.s32 	%r315, %r98, %r342;
+	setp.gt.s32 	%p31, %r339, 0;
 	selp.u16 	%rs9, 1, 0, %p31;
-	mul.wide.u16 	%r312, %rs9, 16;
+	mul.wide.u16 	%r316, %rs9, 16;
 	add.s64 	%rd123, %rd51, %rd133;
 	// begin inline asm
-	cp.async.cg.shared.global [%r311], [%rd123], 16, %r312;
+	cp.async.cg.shared.global [%r315], [%rd123], 16, %r316;
 	// end inline asm
-	setp.gt.s32 	%p32, %r335, 64;
+	setp.gt.s32 	%p32, %r339, 64;
 	selp.u16 	%rs10, 1, 0, %p32;
-	mul.wide.u16 	%r314, %rs10, 16;
-	add.s32 	%r313, %r311, 64;
+	mul.wide.u16 	%r318, %rs10, 16;
+	add.s32 	%r317, %r315, 64;
 	add.s64 	%rd124, %rd123, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r313], [%rd124], 16, %r314;
+	cp.async.cg.shared.global [%r317], [%rd124], 16, %r318;
 	// end inline asm
-	add.s32 	%r315, %r97, %r338;
+	add.s32 	%r319, %r99, %r342;
 	add.s64 	%rd125, %rd52, %rd133;
 	// begin inline asm
-	cp.async.cg.shared.global [%r315], [%rd125], 16, %r312;
-	// end inline asm
-	add.s32 	%r317, %r315, 64;
-	add.s64 	%rd126, %rd125, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd126], 16, %r314;
-	// end inline asm
-	add.s32 	%r339, %r337, 52224;
-	add.s32 	%r319, %r96, %r339;
-	add.s64 	%rd127, %rd53, %rd133;
-	// begin inline asm
-	cp.async.cg.shared.global [%r319], [%rd127], 16, %r312;
+	cp.async.cg.shared.global [%r319], [%rd125], 16, %r316;
 	// end inline asm
 	add.s32 	%r321, %r319, 64;
-	add.s64 	%rd128, %rd127, 64;
+	add.s64 	%rd126, %rd125, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r321], [%rd128], 16, %r314;
+	cp.async.cg.shared.global [%r321], [%rd126], 16, %r318;
 	// end inline asm
-	add.s32 	%r323, %r97, %r339;
-	add.s64 	%rd129, %rd54, %rd133;
+	add.s32 	%r343, %r341, 51328;
+	add.s32 	%r323, %r98, %r343;
+	add.s64 	%rd127, %rd53, %rd133;
 	// begin inline asm
-	cp.async.cg.shared.global [%r323], [%rd129], 16, %r312;
+	cp.async.cg.shared.global [%r323], [%rd127], 16, %r316;
 	// end inline asm
 	add.s32 	%r325, %r323, 64;
+	add.s64 	%rd128, %rd127, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r325], [%rd128], 16, %r318;
+	// end inline asm
+	add.s32 	%r327, %r99, %r343;
+	add.s64 	%rd129, %rd54, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r327], [%rd129], 16, %r316;
+	// end inline asm
+	add.s32 	%r329, %r327, 64;
 	add.s64 	%rd130, %rd129, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r325], [%rd130], 16, %r314;
+	cp.async.cg.shared.global [%r329], [%rd130], 16, %r318;
 	// end inline asm
 
 $L__BB2_48:
-	add.s32 	%r1753, %r1753, 1;
-	setp.lt.u32 	%p33, %r1753, 2;
+	add.s32 	%r1752, %r1752, 1;
+	setp.lt.u32 	%p33, %r1752, 2;
 	@%p33 bra 	$L__BB2_46;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r102, %r1724, -1;
-	and.b32  	%r341, %r3, 7;
-	shl.b32 	%r342, %r3, 3;
-	and.b32  	%r103, %r342, 56;
+	add.s32 	%r104, %r1723, -1;
+	and.b32  	%r345, %r3, 7;
+	shl.b32 	%r346, %r3, 3;
+	and.b32  	%r105, %r346, 56;
 	cvta.to.global.u64 	%rd56, %rd94;
-	shr.u32 	%r104, %r17, 3;
-	shr.u32 	%r105, %r3, 3;
-	add.s32 	%r343, %r105, %r104;
-	mov.u32 	%r1754, 0;
-	and.b32  	%r344, %r3, 8;
-	shr.u32 	%r345, %r344, 3;
-	cvt.u16.u32 	%rs11, %r345;
-	mul.wide.u16 	%r346, %rs11, 4;
-	xor.b32  	%r347, %r346, %r341;
-	shl.b32 	%r106, %r347, 4;
-	cvt.u16.u32 	%rs12, %r343;
+	shr.u32 	%r106, %r17, 3;
+	shr.u32 	%r107, %r3, 3;
+	add.s32 	%r347, %r107, %r106;
+	mov.u32 	%r1753, 0;
+	and.b32  	%r348, %r3, 8;
+	shr.u32 	%r349, %r348, 3;
+	cvt.u16.u32 	%rs11, %r349;
+	mul.wide.u16 	%r350, %rs11, 4;
+	xor.b32  	%r351, %r350, %r345;
+	shl.b32 	%r108, %r351, 4;
+	cvt.u16.u32 	%rs12, %r347;
 	and.b16  	%rs13, %rs12, 1;
-	mul.wide.u16 	%r348, %rs13, 4;
-	xor.b32  	%r349, %r348, %r341;
-	shl.b32 	%r107, %r349, 4;
+	mul.wide.u16 	%r352, %rs13, 4;
+	xor.b32  	%r353, %r352, %r345;
+	shl.b32 	%r109, %r353, 4;
 
 $L__BB2_50:
 	.pragma "nounroll";
-	add.s32 	%r109, %r1754, %r1756;
-	setp.le.u32 	%p34, %r91, %r109;
+	add.s32 	%r111, %r1753, %r1755;
+	setp.le.u32 	%p34, %r92, %r111;
 	setp.gt.u32 	%p35, %r3, 1023;
 	or.pred  	%p36, %p34, %p35;
 	@%p36 bra 	$L__BB2_56;
 
-	shl.b32 	%r350, %r109, 6;
-	or.b32  	%r110, %r350, %r103;
-	mul.wide.u32 	%rd134, %r109, -1431655765;
+	shl.b32 	%r354, %r111, 6;
+	or.b32  	%r112, %r354, %r105;
+	mul.wide.u32 	%rd134, %r111, -1431655765;
 	shr.u64 	%rd135, %rd134, 33;
-	cvt.u32.u64 	%r351, %rd135;
-	mul.lo.s32 	%r352, %r351, 3;
-	sub.s32 	%r353, %r109, %r352;
-	shl.b32 	%r354, %r353, 14;
-	add.s32 	%r111, %r354, %r309;
-	mov.u32 	%r1755, %r105;
+	cvt.u32.u64 	%r355, %rd135;
+	mul.lo.s32 	%r356, %r355, 3;
+	sub.s32 	%r357, %r111, %r356;
+	shl.b32 	%r358, %r357, 14;
+	add.s32 	%r113, %r358, %r312;
+	mov.u32 	%r1754, %r107;
 
 $L__BB2_52:
 	.pragma "nounroll";
-	add.s32 	%r357, %r1755, %r1723;
-	min.u32 	%r358, %r357, %r102;
-	mad.lo.s32 	%r359, %r358, %r250, %r110;
-	shl.b32 	%r360, %r1755, 7;
-	add.s32 	%r361, %r111, %r360;
-	add.s32 	%r356, %r361, %r106;
-	mul.wide.u32 	%rd138, %r359, 2;
+	add.s32 	%r361, %r1754, %r1722;
+	min.u32 	%r362, %r361, %r104;
+	mad.lo.s32 	%r363, %r362, %r252, %r112;
+	shl.b32 	%r364, %r1754, 7;
+	add.s32 	%r365, %r113, %r364;
+	add.s32 	%r360, %r365, %r108;
+	mul.wide.u32 	%rd138, %r363, 2;
 	add.s64 	%rd137, %rd56, %rd138;
 	// begin inline asm
-	cp.async.cg.shared.global [%r356], [%rd137], 16;
+	cp.async.cg.shared.global [%r360], [%rd137], 16;
 	// end inline asm
-	add.s32 	%r113, %r1755, %r104;
-	setp.gt.u32 	%p37, %r113, 127;
+	add.s32 	%r115, %r1754, %r106;
+	setp.gt.u32 	%p37, %r115, 127;
 	@%p37 bra 	$L__BB2_56;
 
-	add.s32 	%r363, %r113, %r1723;
-	min.u32 	%r364, %r363, %r102;
-	mad.lo.s32 	%r365, %r364, %r250, %r110;
-	shl.b32 	%r366, %r113, 7;
-	add.s32 	%r367, %r111, %r366;
-	add.s32 	%r362, %r367, %r107;
-	mul.wide.u32 	%rd140, %r365, 2;
+	add.s32 	%r367, %r115, %r1722;
+	min.u32 	%r368, %r367, %r104;
+	mad.lo.s32 	%r369, %r368, %r252, %r112;
+	shl.b32 	%r370, %r115, 7;
+	add.s32 	%r371, %r113, %r370;
+	add.s32 	%r366, %r371, %r109;
+	mul.wide.u32 	%rd140, %r369, 2;
 	add.s64 	%rd139, %rd56, %rd140;
 	// begin inline asm
-	cp.async.cg.shared.global [%r362], [%rd139], 16;
+	cp.async.cg.shared.global [%r366], [%rd139], 16;
 	// end inline asm
-	add.s32 	%r114, %r113, %r104;
-	setp.gt.u32 	%p38, %r114, 127;
+	add.s32 	%r116, %r115, %r106;
+	setp.gt.u32 	%p38, %r116, 127;
 	@%p38 bra 	$L__BB2_56;
 
-	add.s32 	%r369, %r114, %r1723;
-	min.u32 	%r370, %r369, %r102;
-	mad.lo.s32 	%r371, %r370, %r250, %r110;
-	shl.b32 	%r372, %r114, 7;
-	add.s32 	%r373, %r111, %r372;
-	add.s32 	%r368, %r373, %r106;
-	mul.wide.u32 	%rd142, %r371, 2;
+	add.s32 	%r373, %r116, %r1722;
+	min.u32 	%r374, %r373, %r104;
+	mad.lo.s32 	%r375, %r374, %r252, %r112;
+	shl.b32 	%r376, %r116, 7;
+	add.s32 	%r377, %r113, %r376;
+	add.s32 	%r372, %r377, %r108;
+	mul.wide.u32 	%rd142, %r375, 2;
 	add.s64 	%rd141, %rd56, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r368], [%rd141], 16;
+	cp.async.cg.shared.global [%r372], [%rd141], 16;
 	// end inline asm
-	add.s32 	%r115, %r114, %r104;
-	setp.gt.u32 	%p39, %r115, 127;
+	add.s32 	%r117, %r116, %r106;
+	setp.gt.u32 	%p39, %r117, 127;
 	@%p39 bra 	$L__BB2_56;
 
-	add.s32 	%r375, %r115, %r1723;
-	min.u32 	%r376, %r375, %r102;
-	mad.lo.s32 	%r377, %r376, %r250, %r110;
-	shl.b32 	%r378, %r115, 7;
-	add.s32 	%r379, %r111, %r378;
-	add.s32 	%r374, %r379, %r107;
-	mul.wide.u32 	%rd144, %r377, 2;
+	add.s32 	%r379, %r117, %r1722;
+	min.u32 	%r380, %r379, %r104;
+	mad.lo.s32 	%r381, %r380, %r252, %r112;
+	shl.b32 	%r382, %r117, 7;
+	add.s32 	%r383, %r113, %r382;
+	add.s32 	%r378, %r383, %r109;
+	mul.wide.u32 	%rd144, %r381, 2;
 	add.s64 	%rd143, %rd56, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd143], 16;
+	cp.async.cg.shared.global [%r378], [%rd143], 16;
 	// end inline asm
-	add.s32 	%r1755, %r115, %r104;
-	setp.lt.u32 	%p40, %r1755, 128;
+	add.s32 	%r1754, %r117, %r106;
+	setp.lt.u32 	%p40, %r1754, 128;
 	@%p40 bra 	$L__BB2_52;
 
 $L__BB2_56:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1754, %r1754, 1;
-	setp.lt.u32 	%p41, %r1754, 2;
+	add.s32 	%r1753, %r1753, 1;
+	setp.lt.u32 	%p41, %r1753, 2;
 	@%p41 bra 	$L__BB2_50;
 
-	setp.ge.u32 	%p42, %r1756, %r91;
+	setp.ge.u32 	%p42, %r1755, %r92;
 	mov.f32 	%f1196, 0f00000000;
 	mov.f32 	%f1195, %f1196;
 	mov.f32 	%f1194, %f1196;
@@ -4035,13 +4046,14 @@ $L__BB2_56:
 	mov.f32 	%f1260, %f1196;
 	@%p42 bra 	$L__BB2_68;
 
-	or.b32  	%r118, %r95, 49152;
-	and.b32  	%r380, %r98, 4;
-	or.b32  	%r381, %r93, %r380;
-	shl.b32 	%r119, %r381, 4;
-	or.b32  	%r382, %r93, 4;
-	xor.b32  	%r383, %r382, %r380;
-	shl.b32 	%r120, %r383, 4;
+	add.s32 	%r384, %r94, %r95;
+	or.b32  	%r120, %r384, 49152;
+	and.b32  	%r385, %r100, 4;
+	or.b32  	%r386, %r96, %r385;
+	shl.b32 	%r121, %r386, 4;
+	or.b32  	%r387, %r96, 4;
+	xor.b32  	%r388, %r387, %r385;
+	shl.b32 	%r122, %r388, 4;
 
 $L__BB2_59:
 	.pragma "nounroll";
@@ -4049,74 +4061,72 @@ $L__BB2_59:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r384, %r1756, 2;
-	setp.le.u32 	%p43, %r91, %r384;
+	add.s32 	%r389, %r1755, 2;
+	setp.le.u32 	%p43, %r92, %r389;
 	@%p43 bra 	$L__BB2_61;
 
-	add.s32 	%r1721, %r1756, 2;
-	cvt.u32.u64 	%r401, %rd6;
-	mul.wide.u32 	%rd153, %r1721, -1431655765;
+	add.s32 	%r1720, %r1755, 2;
+	cvt.u32.u64 	%r406, %rd6;
+	mul.wide.u32 	%rd153, %r1720, -1431655765;
 	shr.u64 	%rd154, %rd153, 33;
-	cvt.u32.u64 	%r403, %rd154;
-	mul.lo.s32 	%r404, %r403, 3;
-	sub.s32 	%r405, %r1721, %r404;
-	add.s32 	%r406, %r405, %r92;
-	shl.b32 	%r407, %r1721, 7;
-	sub.s32 	%r408, %r401, %r407;
-	min.s32 	%r409, %r408, 128;
-	sub.s32 	%r413, %r409, %r94;
-	or.b32  	%r414, %r407, %r94;
-	cvt.s64.s32 	%rd155, %r414;
-	mul.lo.s32 	%r415, %r406, 6144;
-	add.s32 	%r416, %r415, 49152;
-	mad.lo.s32 	%r421, %r19, 192, %r310;
-	add.s32 	%r385, %r421, %r416;
-	setp.gt.s32 	%p44, %r413, 0;
+	cvt.u32.u64 	%r408, %rd154;
+	mul.lo.s32 	%r409, %r408, 3;
+	sub.s32 	%r410, %r1720, %r409;
+	mad.lo.s32 	%r413, %r4, 3, %r410;
+	shl.b32 	%r414, %r1720, 7;
+	sub.s32 	%r415, %r406, %r414;
+	min.s32 	%r416, %r415, 128;
+	sub.s32 	%r419, %r416, %r97;
+	or.b32  	%r420, %r414, %r97;
+	cvt.s64.s32 	%rd155, %r420;
+	mul.lo.s32 	%r421, %r413, 4352;
+	add.s32 	%r422, %r421, 49152;
+	add.s32 	%r390, %r98, %r422;
+	setp.gt.s32 	%p44, %r419, 0;
 	selp.u16 	%rs14, 1, 0, %p44;
-	mul.wide.u16 	%r386, %rs14, 16;
+	mul.wide.u16 	%r391, %rs14, 16;
 	add.s64 	%rd145, %rd51, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r385], [%rd145], 16, %r386;
+	cp.async.cg.shared.global [%r390], [%rd145], 16, %r391;
 	// end inline asm
-	setp.gt.s32 	%p45, %r413, 64;
+	setp.gt.s32 	%p45, %r419, 64;
 	selp.u16 	%rs15, 1, 0, %p45;
-	mul.wide.u16 	%r388, %rs15, 16;
-	add.s32 	%r387, %r385, 64;
+	mul.wide.u16 	%r393, %rs15, 16;
+	add.s32 	%r392, %r390, 64;
 	add.s64 	%rd146, %rd145, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r387], [%rd146], 16, %r388;
+	cp.async.cg.shared.global [%r392], [%rd146], 16, %r393;
 	// end inline asm
-	add.s32 	%r422, %r421, 1536;
-	add.s32 	%r389, %r422, %r416;
+	add.s32 	%r394, %r99, %r422;
 	add.s64 	%rd147, %rd52, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r389], [%rd147], 16, %r386;
+	cp.async.cg.shared.global [%r394], [%rd147], 16, %r391;
 	// end inline asm
-	add.s32 	%r391, %r389, 64;
+	add.s32 	%r396, %r394, 64;
 	add.s64 	%rd148, %rd147, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r391], [%rd148], 16, %r388;
+	cp.async.cg.shared.global [%r396], [%rd148], 16, %r393;
 	// end inline asm
-	add.s32 	%r423, %r415, 52224;
-	add.s32 	%r393, %r421, %r423;
+	add.s32 	%r423, %r421, 51328;
+	add.s32 	%r398, %r98, %r423;
 	add.s64 	%rd149, %rd53, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd149], 16, %r386;
+	cp.async.cg.shared.global [%r398], [%rd149], 16, %r391;
 	// end inline asm
-	add.s32 	%r395, %r393, 64;
+	add.s32 	%r400, %r398, 64;
 	add.s64 	%rd150, %rd149, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r395], [%rd150], 16, %r388;
+	cp.async.cg.shared.global [%r400], [%rd150], 16, %r393;
 	// end inline asm
-	add.s32 	%r397, %r422, %r423;
+	add.s32 	%r402, %r99, %r423;
 	add.s64 	%rd151, %rd54, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r397], [%rd151], 16, %r386;
+	cp.async.cg.shared.global [%r402], [%rd151], 16, %r391;
 	// end inline asm
-	add.s32 	%r399, %r397, 64;
+	add.s32 	%r404, %r402, 64;
 	add.s64 	%rd152, %rd151, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r399], [%rd152], 16, %r388;
+	cp.async.cg.shared.global [%r404], [%rd152], 16, %r393;
 	// end inline asm
 
 $L__BB2_61:
@@ -4124,800 +4134,798 @@ $L__BB2_61:
 	or.pred  	%p48, %p43, %p256;
 	@%p48 bra 	$L__BB2_67;
 
-	add.s32 	%r1722, %r1756, 2;
-	shl.b32 	%r427, %r1722, 6;
-	or.b32  	%r122, %r427, %r103;
-	mul.wide.u32 	%rd157, %r1722, -1431655765;
-	shr.u64 	%rd158, %rd157, 33;
-	cvt.u32.u64 	%r431, %rd158;
+	add.s32 	%r1721, %r1755, 2;
+	shl.b32 	%r427, %r1721, 6;
+	or.b32  	%r124, %r427, %r105;
+	mul.wide.u32 	%rd156, %r1721, -1431655765;
+	shr.u64 	%rd157, %rd156, 33;
+	cvt.u32.u64 	%r431, %rd157;
 	mul.lo.s32 	%r432, %r431, 3;
-	sub.s32 	%r433, %r1722, %r432;
+	sub.s32 	%r433, %r1721, %r432;
 	shl.b32 	%r434, %r433, 14;
-	add.s32 	%r123, %r434, %r309;
-	shr.u32 	%r1757, %r3, 3;
+	add.s32 	%r125, %r434, %r312;
+	shr.u32 	%r1756, %r3, 3;
 
 $L__BB2_63:
 	.pragma "nounroll";
-	add.s32 	%r437, %r1757, %r1723;
-	min.u32 	%r438, %r437, %r102;
-	mad.lo.s32 	%r439, %r438, %r250, %r122;
-	shl.b32 	%r440, %r1757, 7;
-	add.s32 	%r441, %r123, %r440;
-	add.s32 	%r436, %r441, %r106;
-	mul.wide.u32 	%rd161, %r439, 2;
-	add.s64 	%rd160, %rd56, %rd161;
+	add.s32 	%r437, %r1756, %r1722;
+	min.u32 	%r438, %r437, %r104;
+	mad.lo.s32 	%r439, %r438, %r252, %r124;
+	shl.b32 	%r440, %r1756, 7;
+	add.s32 	%r441, %r125, %r440;
+	add.s32 	%r436, %r441, %r108;
+	mul.wide.u32 	%rd160, %r439, 2;
+	add.s64 	%rd159, %rd56, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r436], [%rd160], 16;
+	cp.async.cg.shared.global [%r436], [%rd159], 16;
 	// end inline asm
-	add.s32 	%r126, %r1757, %r104;
-	setp.gt.u32 	%p49, %r126, 127;
+	add.s32 	%r128, %r1756, %r106;
+	setp.gt.u32 	%p49, %r128, 127;
 	@%p49 bra 	$L__BB2_67;
 
-	add.s32 	%r443, %r126, %r1723;
-	min.u32 	%r444, %r443, %r102;
-	mad.lo.s32 	%r445, %r444, %r250, %r122;
-	shl.b32 	%r446, %r126, 7;
-	add.s32 	%r447, %r123, %r446;
-	add.s32 	%r442, %r447, %r107;
-	mul.wide.u32 	%rd163, %r445, 2;
-	add.s64 	%rd162, %rd56, %rd163;
+	add.s32 	%r443, %r128, %r1722;
+	min.u32 	%r444, %r443, %r104;
+	mad.lo.s32 	%r445, %r444, %r252, %r124;
+	shl.b32 	%r446, %r128, 7;
+	add.s32 	%r447, %r125, %r446;
+	add.s32 	%r442, %r447, %r109;
+	mul.wide.u32 	%rd162, %r445, 2;
+	add.s64 	%rd161, %rd56, %rd162;
 	// begin inline asm
-	cp.async.cg.shared.global [%r442], [%rd162], 16;
+	cp.async.cg.shared.global [%r442], [%rd161], 16;
 	// end inline asm
-	add.s32 	%r127, %r126, %r104;
-	setp.gt.u32 	%p50, %r127, 127;
+	add.s32 	%r129, %r128, %r106;
+	setp.gt.u32 	%p50, %r129, 127;
 	@%p50 bra 	$L__BB2_67;
 
-	add.s32 	%r449, %r127, %r1723;
-	min.u32 	%r450, %r449, %r102;
-	mad.lo.s32 	%r451, %r450, %r250, %r122;
-	shl.b32 	%r452, %r127, 7;
-	add.s32 	%r453, %r123, %r452;
-	add.s32 	%r448, %r453, %r106;
-	mul.wide.u32 	%rd165, %r451, 2;
-	add.s64 	%rd164, %rd56, %rd165;
+	add.s32 	%r449, %r129, %r1722;
+	min.u32 	%r450, %r449, %r104;
+	mad.lo.s32 	%r451, %r450, %r252, %r124;
+	shl.b32 	%r452, %r129, 7;
+	add.s32 	%r453, %r125, %r452;
+	add.s32 	%r448, %r453, %r108;
+	mul.wide.u32 	%rd164, %r451, 2;
+	add.s64 	%rd163, %rd56, %rd164;
 	// begin inline asm
-	cp.async.cg.shared.global [%r448], [%rd164], 16;
+	cp.async.cg.shared.global [%r448], [%rd163], 16;
 	// end inline asm
-	add.s32 	%r128, %r127, %r104;
-	setp.gt.u32 	%p51, %r128, 127;
+	add.s32 	%r130, %r129, %r106;
+	setp.gt.u32 	%p51, %r130, 127;
 	@%p51 bra 	$L__BB2_67;
 
-	add.s32 	%r455, %r128, %r1723;
-	min.u32 	%r456, %r455, %r102;
-	mad.lo.s32 	%r457, %r456, %r250, %r122;
-	shl.b32 	%r458, %r128, 7;
-	add.s32 	%r459, %r123, %r458;
-	add.s32 	%r454, %r459, %r107;
-	mul.wide.u32 	%rd167, %r457, 2;
-	add.s64 	%rd166, %rd56, %rd167;
+	add.s32 	%r455, %r130, %r1722;
+	min.u32 	%r456, %r455, %r104;
+	mad.lo.s32 	%r457, %r456, %r252, %r124;
+	shl.b32 	%r458, %r130, 7;
+	add.s32 	%r459, %r125, %r458;
+	add.s32 	%r454, %r459, %r109;
+	mul.wide.u32 	%rd166, %r457, 2;
+	add.s64 	%rd165, %rd56, %rd166;
 	// begin inline asm
-	cp.async.cg.shared.global [%r454], [%rd166], 16;
+	cp.async.cg.shared.global [%r454], [%rd165], 16;
 	// end inline asm
-	add.s32 	%r1757, %r128, %r104;
-	setp.lt.u32 	%p52, %r1757, 128;
+	add.s32 	%r1756, %r130, %r106;
+	setp.lt.u32 	%p52, %r1756, 128;
 	@%p52 bra 	$L__BB2_63;
 
 $L__BB2_67:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mul.wide.u32 	%rd168, %r1756, -1431655765;
-	shr.u64 	%rd169, %rd168, 33;
-	cvt.u32.u64 	%r1260, %rd169;
-	mul.lo.s32 	%r1261, %r1260, 3;
-	sub.s32 	%r1262, %r1756, %r1261;
-	add.s32 	%r1263, %r1262, %r92;
-	shl.b32 	%r1264, %r1262, 14;
-	shl.b32 	%r1266, %r3, 5;
-	and.b32  	%r1267, %r1266, 896;
-	or.b32  	%r1268, %r1264, %r1267;
-	mad.lo.s32 	%r1269, %r1263, 6144, %r118;
-	add.s32 	%r1272, %r1269, %r94;
-	cvt.u64.u32 	%rd170, %r1272;
-	add.s64 	%rd172, %rd122, %rd170;
-	ld.shared.v4.u32 	{%r1273, %r1274, %r1275, %r1276}, [%rd172];
-	shl.b32 	%r1281, %r1273, 16;
-	mov.b32 	%f721, %r1281;
-	and.b32  	%r1282, %r1273, -65536;
-	mov.b32 	%f722, %r1282;
+	mul.wide.u32 	%rd167, %r1755, -1431655765;
+	shr.u64 	%rd168, %rd167, 33;
+	cvt.u32.u64 	%r1262, %rd168;
+	mul.lo.s32 	%r1263, %r1262, 3;
+	sub.s32 	%r1264, %r1755, %r1263;
+	mad.lo.s32 	%r1265, %r4, 3, %r1264;
+	shl.b32 	%r1266, %r1264, 14;
+	shl.b32 	%r1267, %r3, 5;
+	and.b32  	%r1268, %r1267, 896;
+	or.b32  	%r1269, %r1266, %r1268;
+	mad.lo.s32 	%r1270, %r1265, 4352, %r120;
+	add.s32 	%r1273, %r1270, %r97;
+	cvt.u64.u32 	%rd169, %r1273;
+	add.s64 	%rd171, %rd122, %rd169;
+	ld.shared.v4.u32 	{%r1274, %r1275, %r1276, %r1277}, [%rd171];
+	shl.b32 	%r1282, %r1274, 16;
+	mov.b32 	%f721, %r1282;
+	and.b32  	%r1283, %r1274, -65536;
+	mov.b32 	%f722, %r1283;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r460, %f722, %f721;
 	// end inline asm
-	shl.b32 	%r1283, %r1274, 16;
-	mov.b32 	%f723, %r1283;
-	and.b32  	%r1284, %r1274, -65536;
-	mov.b32 	%f724, %r1284;
+	shl.b32 	%r1284, %r1275, 16;
+	mov.b32 	%f723, %r1284;
+	and.b32  	%r1285, %r1275, -65536;
+	mov.b32 	%f724, %r1285;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r461, %f724, %f723;
 	// end inline asm
-	shl.b32 	%r1285, %r1275, 16;
-	mov.b32 	%f725, %r1285;
-	and.b32  	%r1286, %r1275, -65536;
-	mov.b32 	%f726, %r1286;
+	shl.b32 	%r1286, %r1276, 16;
+	mov.b32 	%f725, %r1286;
+	and.b32  	%r1287, %r1276, -65536;
+	mov.b32 	%f726, %r1287;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r462, %f726, %f725;
 	// end inline asm
-	shl.b32 	%r1287, %r1276, 16;
-	mov.b32 	%f727, %r1287;
-	and.b32  	%r1288, %r1276, -65536;
-	mov.b32 	%f728, %r1288;
+	shl.b32 	%r1288, %r1277, 16;
+	mov.b32 	%f727, %r1288;
+	and.b32  	%r1289, %r1277, -65536;
+	mov.b32 	%f728, %r1289;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r463, %f728, %f727;
 	// end inline asm
-	or.b32  	%r1289, %r94, 1536;
-	add.s32 	%r1290, %r1289, %r1269;
-	cvt.u64.u32 	%rd173, %r1290;
-	add.s64 	%rd174, %rd122, %rd173;
-	ld.shared.v4.u32 	{%r1291, %r1292, %r1293, %r1294}, [%rd174];
-	shl.b32 	%r1299, %r1291, 16;
-	mov.b32 	%f729, %r1299;
-	and.b32  	%r1300, %r1291, -65536;
-	mov.b32 	%f730, %r1300;
+	or.b32  	%r1290, %r97, 1088;
+	add.s32 	%r1291, %r1290, %r1270;
+	cvt.u64.u32 	%rd172, %r1291;
+	add.s64 	%rd173, %rd122, %rd172;
+	ld.shared.v4.u32 	{%r1292, %r1293, %r1294, %r1295}, [%rd173];
+	shl.b32 	%r1300, %r1292, 16;
+	mov.b32 	%f729, %r1300;
+	and.b32  	%r1301, %r1292, -65536;
+	mov.b32 	%f730, %r1301;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r464, %f730, %f729;
 	// end inline asm
-	shl.b32 	%r1301, %r1292, 16;
-	mov.b32 	%f731, %r1301;
-	and.b32  	%r1302, %r1292, -65536;
-	mov.b32 	%f732, %r1302;
+	shl.b32 	%r1302, %r1293, 16;
+	mov.b32 	%f731, %r1302;
+	and.b32  	%r1303, %r1293, -65536;
+	mov.b32 	%f732, %r1303;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r465, %f732, %f731;
 	// end inline asm
-	shl.b32 	%r1303, %r1293, 16;
-	mov.b32 	%f733, %r1303;
-	and.b32  	%r1304, %r1293, -65536;
-	mov.b32 	%f734, %r1304;
+	shl.b32 	%r1304, %r1294, 16;
+	mov.b32 	%f733, %r1304;
+	and.b32  	%r1305, %r1294, -65536;
+	mov.b32 	%f734, %r1305;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r466, %f734, %f733;
 	// end inline asm
-	shl.b32 	%r1305, %r1294, 16;
-	mov.b32 	%f735, %r1305;
-	and.b32  	%r1306, %r1294, -65536;
-	mov.b32 	%f736, %r1306;
+	shl.b32 	%r1306, %r1295, 16;
+	mov.b32 	%f735, %r1306;
+	and.b32  	%r1307, %r1295, -65536;
+	mov.b32 	%f736, %r1307;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r467, %f736, %f735;
 	// end inline asm
-	add.s32 	%r1307, %r1269, 3072;
-	add.s32 	%r1308, %r1307, %r94;
-	cvt.u64.u32 	%rd175, %r1308;
-	add.s64 	%rd176, %rd122, %rd175;
-	ld.shared.v4.u32 	{%r1309, %r1310, %r1311, %r1312}, [%rd176];
-	shl.b32 	%r1317, %r1309, 16;
-	mov.b32 	%f737, %r1317;
-	and.b32  	%r1318, %r1309, -65536;
-	mov.b32 	%f738, %r1318;
+	add.s32 	%r1308, %r1270, 2176;
+	add.s32 	%r1309, %r1308, %r97;
+	cvt.u64.u32 	%rd174, %r1309;
+	add.s64 	%rd175, %rd122, %rd174;
+	ld.shared.v4.u32 	{%r1310, %r1311, %r1312, %r1313}, [%rd175];
+	shl.b32 	%r1318, %r1310, 16;
+	mov.b32 	%f737, %r1318;
+	and.b32  	%r1319, %r1310, -65536;
+	mov.b32 	%f738, %r1319;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r468, %f738, %f737;
 	// end inline asm
-	shl.b32 	%r1319, %r1310, 16;
-	mov.b32 	%f739, %r1319;
-	and.b32  	%r1320, %r1310, -65536;
-	mov.b32 	%f740, %r1320;
+	shl.b32 	%r1320, %r1311, 16;
+	mov.b32 	%f739, %r1320;
+	and.b32  	%r1321, %r1311, -65536;
+	mov.b32 	%f740, %r1321;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r469, %f740, %f739;
 	// end inline asm
-	shl.b32 	%r1321, %r1311, 16;
-	mov.b32 	%f741, %r1321;
-	and.b32  	%r1322, %r1311, -65536;
-	mov.b32 	%f742, %r1322;
+	shl.b32 	%r1322, %r1312, 16;
+	mov.b32 	%f741, %r1322;
+	and.b32  	%r1323, %r1312, -65536;
+	mov.b32 	%f742, %r1323;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r470, %f742, %f741;
 	// end inline asm
-	shl.b32 	%r1323, %r1312, 16;
-	mov.b32 	%f743, %r1323;
-	and.b32  	%r1324, %r1312, -65536;
-	mov.b32 	%f744, %r1324;
+	shl.b32 	%r1324, %r1313, 16;
+	mov.b32 	%f743, %r1324;
+	and.b32  	%r1325, %r1313, -65536;
+	mov.b32 	%f744, %r1325;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r471, %f744, %f743;
 	// end inline asm
-	add.s32 	%r1325, %r1289, %r1307;
-	cvt.u64.u32 	%rd177, %r1325;
-	add.s64 	%rd178, %rd122, %rd177;
-	ld.shared.v4.u32 	{%r1326, %r1327, %r1328, %r1329}, [%rd178];
-	shl.b32 	%r1334, %r1326, 16;
-	mov.b32 	%f745, %r1334;
-	and.b32  	%r1335, %r1326, -65536;
-	mov.b32 	%f746, %r1335;
+	add.s32 	%r1326, %r1290, %r1308;
+	cvt.u64.u32 	%rd176, %r1326;
+	add.s64 	%rd177, %rd122, %rd176;
+	ld.shared.v4.u32 	{%r1327, %r1328, %r1329, %r1330}, [%rd177];
+	shl.b32 	%r1335, %r1327, 16;
+	mov.b32 	%f745, %r1335;
+	and.b32  	%r1336, %r1327, -65536;
+	mov.b32 	%f746, %r1336;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r472, %f746, %f745;
 	// end inline asm
-	shl.b32 	%r1336, %r1327, 16;
-	mov.b32 	%f747, %r1336;
-	and.b32  	%r1337, %r1327, -65536;
-	mov.b32 	%f748, %r1337;
+	shl.b32 	%r1337, %r1328, 16;
+	mov.b32 	%f747, %r1337;
+	and.b32  	%r1338, %r1328, -65536;
+	mov.b32 	%f748, %r1338;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r473, %f748, %f747;
 	// end inline asm
-	shl.b32 	%r1338, %r1328, 16;
-	mov.b32 	%f749, %r1338;
-	and.b32  	%r1339, %r1328, -65536;
-	mov.b32 	%f750, %r1339;
+	shl.b32 	%r1339, %r1329, 16;
+	mov.b32 	%f749, %r1339;
+	and.b32  	%r1340, %r1329, -65536;
+	mov.b32 	%f750, %r1340;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r474, %f750, %f749;
 	// end inline asm
-	shl.b32 	%r1340, %r1329, 16;
-	mov.b32 	%f751, %r1340;
-	and.b32  	%r1341, %r1329, -65536;
-	mov.b32 	%f752, %r1341;
+	shl.b32 	%r1341, %r1330, 16;
+	mov.b32 	%f751, %r1341;
+	and.b32  	%r1342, %r1330, -65536;
+	mov.b32 	%f752, %r1342;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r475, %f752, %f751;
 	// end inline asm
-	or.b32  	%r1342, %r1268, %r119;
-	cvt.u64.u32 	%rd179, %r1342;
-	add.s64 	%rd180, %rd122, %rd179;
-	ld.shared.v4.u32 	{%r1343, %r1344, %r1345, %r1346}, [%rd180];
+	or.b32  	%r1343, %r1269, %r121;
+	cvt.u64.u32 	%rd178, %r1343;
+	add.s64 	%rd179, %rd122, %rd178;
+	ld.shared.v4.u32 	{%r1344, %r1345, %r1346, %r1347}, [%rd179];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r460,%r464,%r461,%r465}, {%r1343,%r1344}, {%f769,%f770,%f771,%f772};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r460,%r464,%r461,%r465}, {%r1344,%r1345}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r468,%r472,%r469,%r473}, {%r1343,%r1344}, {%f777,%f778,%f779,%f780};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r468,%r472,%r469,%r473}, {%r1344,%r1345}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r462,%r466,%r463,%r467}, {%r1345,%r1346}, {%f769,%f770,%f771,%f772};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r462,%r466,%r463,%r467}, {%r1346,%r1347}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r470,%r474,%r471,%r475}, {%r1345,%r1346}, {%f777,%f778,%f779,%f780};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r470,%r474,%r471,%r475}, {%r1346,%r1347}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1347, %r1348, %r1349, %r1350}, [%rd180+1024];
+	ld.shared.v4.u32 	{%r1348, %r1349, %r1350, %r1351}, [%rd179+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r460,%r464,%r461,%r465}, {%r1347,%r1348}, {%f801,%f802,%f803,%f804};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r460,%r464,%r461,%r465}, {%r1348,%r1349}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r468,%r472,%r469,%r473}, {%r1347,%r1348}, {%f809,%f810,%f811,%f812};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r468,%r472,%r469,%r473}, {%r1348,%r1349}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r462,%r466,%r463,%r467}, {%r1349,%r1350}, {%f801,%f802,%f803,%f804};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r462,%r466,%r463,%r467}, {%r1350,%r1351}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r470,%r474,%r471,%r475}, {%r1349,%r1350}, {%f809,%f810,%f811,%f812};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r470,%r474,%r471,%r475}, {%r1350,%r1351}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1351, %r1352, %r1353, %r1354}, [%rd180+2048];
+	ld.shared.v4.u32 	{%r1352, %r1353, %r1354, %r1355}, [%rd179+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r460,%r464,%r461,%r465}, {%r1351,%r1352}, {%f833,%f834,%f835,%f836};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r460,%r464,%r461,%r465}, {%r1352,%r1353}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r468,%r472,%r469,%r473}, {%r1351,%r1352}, {%f841,%f842,%f843,%f844};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r468,%r472,%r469,%r473}, {%r1352,%r1353}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r462,%r466,%r463,%r467}, {%r1353,%r1354}, {%f833,%f834,%f835,%f836};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r462,%r466,%r463,%r467}, {%r1354,%r1355}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r470,%r474,%r471,%r475}, {%r1353,%r1354}, {%f841,%f842,%f843,%f844};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r470,%r474,%r471,%r475}, {%r1354,%r1355}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1355, %r1356, %r1357, %r1358}, [%rd180+3072];
+	ld.shared.v4.u32 	{%r1356, %r1357, %r1358, %r1359}, [%rd179+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r460,%r464,%r461,%r465}, {%r1355,%r1356}, {%f865,%f866,%f867,%f868};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r460,%r464,%r461,%r465}, {%r1356,%r1357}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r468,%r472,%r469,%r473}, {%r1355,%r1356}, {%f873,%f874,%f875,%f876};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r468,%r472,%r469,%r473}, {%r1356,%r1357}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r462,%r466,%r463,%r467}, {%r1357,%r1358}, {%f865,%f866,%f867,%f868};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r462,%r466,%r463,%r467}, {%r1358,%r1359}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r470,%r474,%r471,%r475}, {%r1357,%r1358}, {%f873,%f874,%f875,%f876};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r470,%r474,%r471,%r475}, {%r1358,%r1359}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1359, %r1360, %r1361, %r1362}, [%rd180+4096];
+	ld.shared.v4.u32 	{%r1360, %r1361, %r1362, %r1363}, [%rd179+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r460,%r464,%r461,%r465}, {%r1359,%r1360}, {%f897,%f898,%f899,%f900};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r460,%r464,%r461,%r465}, {%r1360,%r1361}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r468,%r472,%r469,%r473}, {%r1359,%r1360}, {%f905,%f906,%f907,%f908};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r468,%r472,%r469,%r473}, {%r1360,%r1361}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r462,%r466,%r463,%r467}, {%r1361,%r1362}, {%f897,%f898,%f899,%f900};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r462,%r466,%r463,%r467}, {%r1362,%r1363}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r470,%r474,%r471,%r475}, {%r1361,%r1362}, {%f905,%f906,%f907,%f908};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r470,%r474,%r471,%r475}, {%r1362,%r1363}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1363, %r1364, %r1365, %r1366}, [%rd180+5120];
+	ld.shared.v4.u32 	{%r1364, %r1365, %r1366, %r1367}, [%rd179+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r460,%r464,%r461,%r465}, {%r1363,%r1364}, {%f929,%f930,%f931,%f932};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r460,%r464,%r461,%r465}, {%r1364,%r1365}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r468,%r472,%r469,%r473}, {%r1363,%r1364}, {%f937,%f938,%f939,%f940};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r468,%r472,%r469,%r473}, {%r1364,%r1365}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r462,%r466,%r463,%r467}, {%r1365,%r1366}, {%f929,%f930,%f931,%f932};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r462,%r466,%r463,%r467}, {%r1366,%r1367}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r470,%r474,%r471,%r475}, {%r1365,%r1366}, {%f937,%f938,%f939,%f940};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r470,%r474,%r471,%r475}, {%r1366,%r1367}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1367, %r1368, %r1369, %r1370}, [%rd180+6144];
+	ld.shared.v4.u32 	{%r1368, %r1369, %r1370, %r1371}, [%rd179+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r460,%r464,%r461,%r465}, {%r1367,%r1368}, {%f961,%f962,%f963,%f964};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r460,%r464,%r461,%r465}, {%r1368,%r1369}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r468,%r472,%r469,%r473}, {%r1367,%r1368}, {%f969,%f970,%f971,%f972};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r468,%r472,%r469,%r473}, {%r1368,%r1369}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r462,%r466,%r463,%r467}, {%r1369,%r1370}, {%f961,%f962,%f963,%f964};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r462,%r466,%r463,%r467}, {%r1370,%r1371}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r470,%r474,%r471,%r475}, {%r1369,%r1370}, {%f969,%f970,%f971,%f972};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r470,%r474,%r471,%r475}, {%r1370,%r1371}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1371, %r1372, %r1373, %r1374}, [%rd180+7168];
+	ld.shared.v4.u32 	{%r1372, %r1373, %r1374, %r1375}, [%rd179+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r460,%r464,%r461,%r465}, {%r1371,%r1372}, {%f993,%f994,%f995,%f996};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r460,%r464,%r461,%r465}, {%r1372,%r1373}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r468,%r472,%r469,%r473}, {%r1371,%r1372}, {%f1001,%f1002,%f1003,%f1004};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r468,%r472,%r469,%r473}, {%r1372,%r1373}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r462,%r466,%r463,%r467}, {%r1373,%r1374}, {%f993,%f994,%f995,%f996};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r462,%r466,%r463,%r467}, {%r1374,%r1375}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r470,%r474,%r471,%r475}, {%r1373,%r1374}, {%f1001,%f1002,%f1003,%f1004};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r470,%r474,%r471,%r475}, {%r1374,%r1375}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1375, %r1376, %r1377, %r1378}, [%rd180+8192];
+	ld.shared.v4.u32 	{%r1376, %r1377, %r1378, %r1379}, [%rd179+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r460,%r464,%r461,%r465}, {%r1375,%r1376}, {%f1025,%f1026,%f1027,%f1028};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r460,%r464,%r461,%r465}, {%r1376,%r1377}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r468,%r472,%r469,%r473}, {%r1375,%r1376}, {%f1033,%f1034,%f1035,%f1036};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r468,%r472,%r469,%r473}, {%r1376,%r1377}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r462,%r466,%r463,%r467}, {%r1377,%r1378}, {%f1025,%f1026,%f1027,%f1028};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r462,%r466,%r463,%r467}, {%r1378,%r1379}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r470,%r474,%r471,%r475}, {%r1377,%r1378}, {%f1033,%f1034,%f1035,%f1036};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r470,%r474,%r471,%r475}, {%r1378,%r1379}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1379, %r1380, %r1381, %r1382}, [%rd180+9216];
+	ld.shared.v4.u32 	{%r1380, %r1381, %r1382, %r1383}, [%rd179+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r460,%r464,%r461,%r465}, {%r1379,%r1380}, {%f1057,%f1058,%f1059,%f1060};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r460,%r464,%r461,%r465}, {%r1380,%r1381}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r468,%r472,%r469,%r473}, {%r1379,%r1380}, {%f1065,%f1066,%f1067,%f1068};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r468,%r472,%r469,%r473}, {%r1380,%r1381}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r462,%r466,%r463,%r467}, {%r1381,%r1382}, {%f1057,%f1058,%f1059,%f1060};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r462,%r466,%r463,%r467}, {%r1382,%r1383}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r470,%r474,%r471,%r475}, {%r1381,%r1382}, {%f1065,%f1066,%f1067,%f1068};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r470,%r474,%r471,%r475}, {%r1382,%r1383}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1383, %r1384, %r1385, %r1386}, [%rd180+10240];
+	ld.shared.v4.u32 	{%r1384, %r1385, %r1386, %r1387}, [%rd179+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r460,%r464,%r461,%r465}, {%r1383,%r1384}, {%f1089,%f1090,%f1091,%f1092};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r460,%r464,%r461,%r465}, {%r1384,%r1385}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r468,%r472,%r469,%r473}, {%r1383,%r1384}, {%f1097,%f1098,%f1099,%f1100};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r468,%r472,%r469,%r473}, {%r1384,%r1385}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r462,%r466,%r463,%r467}, {%r1385,%r1386}, {%f1089,%f1090,%f1091,%f1092};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r462,%r466,%r463,%r467}, {%r1386,%r1387}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r470,%r474,%r471,%r475}, {%r1385,%r1386}, {%f1097,%f1098,%f1099,%f1100};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r470,%r474,%r471,%r475}, {%r1386,%r1387}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1387, %r1388, %r1389, %r1390}, [%rd180+11264];
+	ld.shared.v4.u32 	{%r1388, %r1389, %r1390, %r1391}, [%rd179+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r460,%r464,%r461,%r465}, {%r1387,%r1388}, {%f1121,%f1122,%f1123,%f1124};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r460,%r464,%r461,%r465}, {%r1388,%r1389}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r468,%r472,%r469,%r473}, {%r1387,%r1388}, {%f1129,%f1130,%f1131,%f1132};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r468,%r472,%r469,%r473}, {%r1388,%r1389}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r462,%r466,%r463,%r467}, {%r1389,%r1390}, {%f1121,%f1122,%f1123,%f1124};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r462,%r466,%r463,%r467}, {%r1390,%r1391}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r470,%r474,%r471,%r475}, {%r1389,%r1390}, {%f1129,%f1130,%f1131,%f1132};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r470,%r474,%r471,%r475}, {%r1390,%r1391}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1391, %r1392, %r1393, %r1394}, [%rd180+12288];
+	ld.shared.v4.u32 	{%r1392, %r1393, %r1394, %r1395}, [%rd179+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r460,%r464,%r461,%r465}, {%r1391,%r1392}, {%f1153,%f1154,%f1155,%f1156};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r460,%r464,%r461,%r465}, {%r1392,%r1393}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r468,%r472,%r469,%r473}, {%r1391,%r1392}, {%f1161,%f1162,%f1163,%f1164};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r468,%r472,%r469,%r473}, {%r1392,%r1393}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r462,%r466,%r463,%r467}, {%r1393,%r1394}, {%f1153,%f1154,%f1155,%f1156};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r462,%r466,%r463,%r467}, {%r1394,%r1395}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r470,%r474,%r471,%r475}, {%r1393,%r1394}, {%f1161,%f1162,%f1163,%f1164};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r470,%r474,%r471,%r475}, {%r1394,%r1395}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1395, %r1396, %r1397, %r1398}, [%rd180+13312];
+	ld.shared.v4.u32 	{%r1396, %r1397, %r1398, %r1399}, [%rd179+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r460,%r464,%r461,%r465}, {%r1395,%r1396}, {%f1185,%f1186,%f1187,%f1188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r460,%r464,%r461,%r465}, {%r1396,%r1397}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r468,%r472,%r469,%r473}, {%r1395,%r1396}, {%f1193,%f1194,%f1195,%f1196};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r468,%r472,%r469,%r473}, {%r1396,%r1397}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r462,%r466,%r463,%r467}, {%r1397,%r1398}, {%f1185,%f1186,%f1187,%f1188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r462,%r466,%r463,%r467}, {%r1398,%r1399}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r470,%r474,%r471,%r475}, {%r1397,%r1398}, {%f1193,%f1194,%f1195,%f1196};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r470,%r474,%r471,%r475}, {%r1398,%r1399}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1399, %r1400, %r1401, %r1402}, [%rd180+14336];
+	ld.shared.v4.u32 	{%r1400, %r1401, %r1402, %r1403}, [%rd179+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r460,%r464,%r461,%r465}, {%r1399,%r1400}, {%f1217,%f1218,%f1219,%f1220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r460,%r464,%r461,%r465}, {%r1400,%r1401}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r468,%r472,%r469,%r473}, {%r1399,%r1400}, {%f1225,%f1226,%f1227,%f1228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r468,%r472,%r469,%r473}, {%r1400,%r1401}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r462,%r466,%r463,%r467}, {%r1401,%r1402}, {%f1217,%f1218,%f1219,%f1220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r462,%r466,%r463,%r467}, {%r1402,%r1403}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r470,%r474,%r471,%r475}, {%r1401,%r1402}, {%f1225,%f1226,%f1227,%f1228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r470,%r474,%r471,%r475}, {%r1402,%r1403}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1403, %r1404, %r1405, %r1406}, [%rd180+15360];
+	ld.shared.v4.u32 	{%r1404, %r1405, %r1406, %r1407}, [%rd179+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1249,%f1250,%f1251,%f1252}, {%r460,%r464,%r461,%r465}, {%r1403,%r1404}, {%f1249,%f1250,%f1251,%f1252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1249,%f1250,%f1251,%f1252}, {%r460,%r464,%r461,%r465}, {%r1404,%r1405}, {%f1249,%f1250,%f1251,%f1252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1257,%f1258,%f1259,%f1260}, {%r468,%r472,%r469,%r473}, {%r1403,%r1404}, {%f1257,%f1258,%f1259,%f1260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1257,%f1258,%f1259,%f1260}, {%r468,%r472,%r469,%r473}, {%r1404,%r1405}, {%f1257,%f1258,%f1259,%f1260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1249,%f1250,%f1251,%f1252}, {%r462,%r466,%r463,%r467}, {%r1405,%r1406}, {%f1249,%f1250,%f1251,%f1252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1249,%f1250,%f1251,%f1252}, {%r462,%r466,%r463,%r467}, {%r1406,%r1407}, {%f1249,%f1250,%f1251,%f1252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1257,%f1258,%f1259,%f1260}, {%r470,%r474,%r471,%r475}, {%r1405,%r1406}, {%f1257,%f1258,%f1259,%f1260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1257,%f1258,%f1259,%f1260}, {%r470,%r474,%r471,%r475}, {%r1406,%r1407}, {%f1257,%f1258,%f1259,%f1260};
 	// end inline asm
-	or.b32  	%r1407, %r94, 64;
-	add.s32 	%r1408, %r1269, %r1407;
-	cvt.u64.u32 	%rd181, %r1408;
-	add.s64 	%rd182, %rd122, %rd181;
-	ld.shared.v4.u32 	{%r1409, %r1410, %r1411, %r1412}, [%rd182];
-	shl.b32 	%r1417, %r1409, 16;
-	mov.b32 	%f1265, %r1417;
-	and.b32  	%r1418, %r1409, -65536;
-	mov.b32 	%f1266, %r1418;
+	or.b32  	%r1408, %r97, 64;
+	add.s32 	%r1409, %r1270, %r1408;
+	cvt.u64.u32 	%rd180, %r1409;
+	add.s64 	%rd181, %rd122, %rd180;
+	ld.shared.v4.u32 	{%r1410, %r1411, %r1412, %r1413}, [%rd181];
+	shl.b32 	%r1418, %r1410, 16;
+	mov.b32 	%f1265, %r1418;
+	and.b32  	%r1419, %r1410, -65536;
+	mov.b32 	%f1266, %r1419;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r860, %f1266, %f1265;
 	// end inline asm
-	shl.b32 	%r1419, %r1410, 16;
-	mov.b32 	%f1267, %r1419;
-	and.b32  	%r1420, %r1410, -65536;
-	mov.b32 	%f1268, %r1420;
+	shl.b32 	%r1420, %r1411, 16;
+	mov.b32 	%f1267, %r1420;
+	and.b32  	%r1421, %r1411, -65536;
+	mov.b32 	%f1268, %r1421;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r861, %f1268, %f1267;
 	// end inline asm
-	shl.b32 	%r1421, %r1411, 16;
-	mov.b32 	%f1269, %r1421;
-	and.b32  	%r1422, %r1411, -65536;
-	mov.b32 	%f1270, %r1422;
+	shl.b32 	%r1422, %r1412, 16;
+	mov.b32 	%f1269, %r1422;
+	and.b32  	%r1423, %r1412, -65536;
+	mov.b32 	%f1270, %r1423;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r862, %f1270, %f1269;
 	// end inline asm
-	shl.b32 	%r1423, %r1412, 16;
-	mov.b32 	%f1271, %r1423;
-	and.b32  	%r1424, %r1412, -65536;
-	mov.b32 	%f1272, %r1424;
+	shl.b32 	%r1424, %r1413, 16;
+	mov.b32 	%f1271, %r1424;
+	and.b32  	%r1425, %r1413, -65536;
+	mov.b32 	%f1272, %r1425;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r863, %f1272, %f1271;
 	// end inline asm
-	or.b32  	%r1425, %r94, 1600;
-	add.s32 	%r1426, %r1425, %r1269;
-	cvt.u64.u32 	%rd183, %r1426;
-	add.s64 	%rd184, %rd122, %rd183;
-	ld.shared.v4.u32 	{%r1427, %r1428, %r1429, %r1430}, [%rd184];
-	shl.b32 	%r1435, %r1427, 16;
-	mov.b32 	%f1273, %r1435;
-	and.b32  	%r1436, %r1427, -65536;
-	mov.b32 	%f1274, %r1436;
+	or.b32  	%r1426, %r97, 1152;
+	add.s32 	%r1427, %r1426, %r1270;
+	cvt.u64.u32 	%rd182, %r1427;
+	add.s64 	%rd183, %rd122, %rd182;
+	ld.shared.v4.u32 	{%r1428, %r1429, %r1430, %r1431}, [%rd183];
+	shl.b32 	%r1436, %r1428, 16;
+	mov.b32 	%f1273, %r1436;
+	and.b32  	%r1437, %r1428, -65536;
+	mov.b32 	%f1274, %r1437;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r864, %f1274, %f1273;
 	// end inline asm
-	shl.b32 	%r1437, %r1428, 16;
-	mov.b32 	%f1275, %r1437;
-	and.b32  	%r1438, %r1428, -65536;
-	mov.b32 	%f1276, %r1438;
+	shl.b32 	%r1438, %r1429, 16;
+	mov.b32 	%f1275, %r1438;
+	and.b32  	%r1439, %r1429, -65536;
+	mov.b32 	%f1276, %r1439;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r865, %f1276, %f1275;
 	// end inline asm
-	shl.b32 	%r1439, %r1429, 16;
-	mov.b32 	%f1277, %r1439;
-	and.b32  	%r1440, %r1429, -65536;
-	mov.b32 	%f1278, %r1440;
+	shl.b32 	%r1440, %r1430, 16;
+	mov.b32 	%f1277, %r1440;
+	and.b32  	%r1441, %r1430, -65536;
+	mov.b32 	%f1278, %r1441;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r866, %f1278, %f1277;
 	// end inline asm
-	shl.b32 	%r1441, %r1430, 16;
-	mov.b32 	%f1279, %r1441;
-	and.b32  	%r1442, %r1430, -65536;
-	mov.b32 	%f1280, %r1442;
+	shl.b32 	%r1442, %r1431, 16;
+	mov.b32 	%f1279, %r1442;
+	and.b32  	%r1443, %r1431, -65536;
+	mov.b32 	%f1280, %r1443;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r867, %f1280, %f1279;
 	// end inline asm
-	add.s32 	%r1443, %r1307, %r1407;
-	cvt.u64.u32 	%rd185, %r1443;
-	add.s64 	%rd186, %rd122, %rd185;
-	ld.shared.v4.u32 	{%r1444, %r1445, %r1446, %r1447}, [%rd186];
-	shl.b32 	%r1452, %r1444, 16;
-	mov.b32 	%f1281, %r1452;
-	and.b32  	%r1453, %r1444, -65536;
-	mov.b32 	%f1282, %r1453;
+	add.s32 	%r1444, %r1308, %r1408;
+	cvt.u64.u32 	%rd184, %r1444;
+	add.s64 	%rd185, %rd122, %rd184;
+	ld.shared.v4.u32 	{%r1445, %r1446, %r1447, %r1448}, [%rd185];
+	shl.b32 	%r1453, %r1445, 16;
+	mov.b32 	%f1281, %r1453;
+	and.b32  	%r1454, %r1445, -65536;
+	mov.b32 	%f1282, %r1454;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r868, %f1282, %f1281;
 	// end inline asm
-	shl.b32 	%r1454, %r1445, 16;
-	mov.b32 	%f1283, %r1454;
-	and.b32  	%r1455, %r1445, -65536;
-	mov.b32 	%f1284, %r1455;
+	shl.b32 	%r1455, %r1446, 16;
+	mov.b32 	%f1283, %r1455;
+	and.b32  	%r1456, %r1446, -65536;
+	mov.b32 	%f1284, %r1456;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r869, %f1284, %f1283;
 	// end inline asm
-	shl.b32 	%r1456, %r1446, 16;
-	mov.b32 	%f1285, %r1456;
-	and.b32  	%r1457, %r1446, -65536;
-	mov.b32 	%f1286, %r1457;
+	shl.b32 	%r1457, %r1447, 16;
+	mov.b32 	%f1285, %r1457;
+	and.b32  	%r1458, %r1447, -65536;
+	mov.b32 	%f1286, %r1458;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r870, %f1286, %f1285;
 	// end inline asm
-	shl.b32 	%r1458, %r1447, 16;
-	mov.b32 	%f1287, %r1458;
-	and.b32  	%r1459, %r1447, -65536;
-	mov.b32 	%f1288, %r1459;
+	shl.b32 	%r1459, %r1448, 16;
+	mov.b32 	%f1287, %r1459;
+	and.b32  	%r1460, %r1448, -65536;
+	mov.b32 	%f1288, %r1460;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r871, %f1288, %f1287;
 	// end inline asm
-	add.s32 	%r1460, %r1425, %r1307;
-	cvt.u64.u32 	%rd187, %r1460;
-	add.s64 	%rd188, %rd122, %rd187;
-	ld.shared.v4.u32 	{%r1461, %r1462, %r1463, %r1464}, [%rd188];
-	shl.b32 	%r1469, %r1461, 16;
-	mov.b32 	%f1289, %r1469;
-	and.b32  	%r1470, %r1461, -65536;
-	mov.b32 	%f1290, %r1470;
+	add.s32 	%r1461, %r1426, %r1308;
+	cvt.u64.u32 	%rd186, %r1461;
+	add.s64 	%rd187, %rd122, %rd186;
+	ld.shared.v4.u32 	{%r1462, %r1463, %r1464, %r1465}, [%rd187];
+	shl.b32 	%r1470, %r1462, 16;
+	mov.b32 	%f1289, %r1470;
+	and.b32  	%r1471, %r1462, -65536;
+	mov.b32 	%f1290, %r1471;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r872, %f1290, %f1289;
 	// end inline asm
-	shl.b32 	%r1471, %r1462, 16;
-	mov.b32 	%f1291, %r1471;
-	and.b32  	%r1472, %r1462, -65536;
-	mov.b32 	%f1292, %r1472;
+	shl.b32 	%r1472, %r1463, 16;
+	mov.b32 	%f1291, %r1472;
+	and.b32  	%r1473, %r1463, -65536;
+	mov.b32 	%f1292, %r1473;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r873, %f1292, %f1291;
 	// end inline asm
-	shl.b32 	%r1473, %r1463, 16;
-	mov.b32 	%f1293, %r1473;
-	and.b32  	%r1474, %r1463, -65536;
-	mov.b32 	%f1294, %r1474;
+	shl.b32 	%r1474, %r1464, 16;
+	mov.b32 	%f1293, %r1474;
+	and.b32  	%r1475, %r1464, -65536;
+	mov.b32 	%f1294, %r1475;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r874, %f1294, %f1293;
 	// end inline asm
-	shl.b32 	%r1475, %r1464, 16;
-	mov.b32 	%f1295, %r1475;
-	and.b32  	%r1476, %r1464, -65536;
-	mov.b32 	%f1296, %r1476;
+	shl.b32 	%r1476, %r1465, 16;
+	mov.b32 	%f1295, %r1476;
+	and.b32  	%r1477, %r1465, -65536;
+	mov.b32 	%f1296, %r1477;
 	// begin inline asm
 	cvt.rn.f16x2.f32 %r875, %f1296, %f1295;
 	// end inline asm
-	or.b32  	%r1477, %r1268, %r120;
-	cvt.u64.u32 	%rd189, %r1477;
-	add.s64 	%rd190, %rd122, %rd189;
-	ld.shared.v4.u32 	{%r1478, %r1479, %r1480, %r1481}, [%rd190];
+	or.b32  	%r1478, %r1269, %r122;
+	cvt.u64.u32 	%rd188, %r1478;
+	add.s64 	%rd189, %rd122, %rd188;
+	ld.shared.v4.u32 	{%r1479, %r1480, %r1481, %r1482}, [%rd189];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r860,%r864,%r861,%r865}, {%r1478,%r1479}, {%f769,%f770,%f771,%f772};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r860,%r864,%r861,%r865}, {%r1479,%r1480}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r868,%r872,%r869,%r873}, {%r1478,%r1479}, {%f777,%f778,%f779,%f780};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r868,%r872,%r869,%r873}, {%r1479,%r1480}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r862,%r866,%r863,%r867}, {%r1480,%r1481}, {%f769,%f770,%f771,%f772};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r862,%r866,%r863,%r867}, {%r1481,%r1482}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r870,%r874,%r871,%r875}, {%r1480,%r1481}, {%f777,%f778,%f779,%f780};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r870,%r874,%r871,%r875}, {%r1481,%r1482}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1482, %r1483, %r1484, %r1485}, [%rd190+1024];
+	ld.shared.v4.u32 	{%r1483, %r1484, %r1485, %r1486}, [%rd189+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r860,%r864,%r861,%r865}, {%r1482,%r1483}, {%f801,%f802,%f803,%f804};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r860,%r864,%r861,%r865}, {%r1483,%r1484}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r868,%r872,%r869,%r873}, {%r1482,%r1483}, {%f809,%f810,%f811,%f812};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r868,%r872,%r869,%r873}, {%r1483,%r1484}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r862,%r866,%r863,%r867}, {%r1484,%r1485}, {%f801,%f802,%f803,%f804};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r862,%r866,%r863,%r867}, {%r1485,%r1486}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r870,%r874,%r871,%r875}, {%r1484,%r1485}, {%f809,%f810,%f811,%f812};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r870,%r874,%r871,%r875}, {%r1485,%r1486}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1486, %r1487, %r1488, %r1489}, [%rd190+2048];
+	ld.shared.v4.u32 	{%r1487, %r1488, %r1489, %r1490}, [%rd189+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r860,%r864,%r861,%r865}, {%r1486,%r1487}, {%f833,%f834,%f835,%f836};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r860,%r864,%r861,%r865}, {%r1487,%r1488}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r868,%r872,%r869,%r873}, {%r1486,%r1487}, {%f841,%f842,%f843,%f844};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r868,%r872,%r869,%r873}, {%r1487,%r1488}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r862,%r866,%r863,%r867}, {%r1488,%r1489}, {%f833,%f834,%f835,%f836};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r862,%r866,%r863,%r867}, {%r1489,%r1490}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r870,%r874,%r871,%r875}, {%r1488,%r1489}, {%f841,%f842,%f843,%f844};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r870,%r874,%r871,%r875}, {%r1489,%r1490}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1490, %r1491, %r1492, %r1493}, [%rd190+3072];
+	ld.shared.v4.u32 	{%r1491, %r1492, %r1493, %r1494}, [%rd189+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r860,%r864,%r861,%r865}, {%r1490,%r1491}, {%f865,%f866,%f867,%f868};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r860,%r864,%r861,%r865}, {%r1491,%r1492}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r868,%r872,%r869,%r873}, {%r1490,%r1491}, {%f873,%f874,%f875,%f876};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r868,%r872,%r869,%r873}, {%r1491,%r1492}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r862,%r866,%r863,%r867}, {%r1492,%r1493}, {%f865,%f866,%f867,%f868};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r862,%r866,%r863,%r867}, {%r1493,%r1494}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r870,%r874,%r871,%r875}, {%r1492,%r1493}, {%f873,%f874,%f875,%f876};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r870,%r874,%r871,%r875}, {%r1493,%r1494}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1494, %r1495, %r1496, %r1497}, [%rd190+4096];
+	ld.shared.v4.u32 	{%r1495, %r1496, %r1497, %r1498}, [%rd189+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r860,%r864,%r861,%r865}, {%r1494,%r1495}, {%f897,%f898,%f899,%f900};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r860,%r864,%r861,%r865}, {%r1495,%r1496}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r868,%r872,%r869,%r873}, {%r1494,%r1495}, {%f905,%f906,%f907,%f908};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r868,%r872,%r869,%r873}, {%r1495,%r1496}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r862,%r866,%r863,%r867}, {%r1496,%r1497}, {%f897,%f898,%f899,%f900};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r862,%r866,%r863,%r867}, {%r1497,%r1498}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r870,%r874,%r871,%r875}, {%r1496,%r1497}, {%f905,%f906,%f907,%f908};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r870,%r874,%r871,%r875}, {%r1497,%r1498}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1498, %r1499, %r1500, %r1501}, [%rd190+5120];
+	ld.shared.v4.u32 	{%r1499, %r1500, %r1501, %r1502}, [%rd189+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r860,%r864,%r861,%r865}, {%r1498,%r1499}, {%f929,%f930,%f931,%f932};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r860,%r864,%r861,%r865}, {%r1499,%r1500}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r868,%r872,%r869,%r873}, {%r1498,%r1499}, {%f937,%f938,%f939,%f940};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r868,%r872,%r869,%r873}, {%r1499,%r1500}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r862,%r866,%r863,%r867}, {%r1500,%r1501}, {%f929,%f930,%f931,%f932};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r862,%r866,%r863,%r867}, {%r1501,%r1502}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r870,%r874,%r871,%r875}, {%r1500,%r1501}, {%f937,%f938,%f939,%f940};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r870,%r874,%r871,%r875}, {%r1501,%r1502}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1502, %r1503, %r1504, %r1505}, [%rd190+6144];
+	ld.shared.v4.u32 	{%r1503, %r1504, %r1505, %r1506}, [%rd189+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r860,%r864,%r861,%r865}, {%r1502,%r1503}, {%f961,%f962,%f963,%f964};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r860,%r864,%r861,%r865}, {%r1503,%r1504}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r868,%r872,%r869,%r873}, {%r1502,%r1503}, {%f969,%f970,%f971,%f972};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r868,%r872,%r869,%r873}, {%r1503,%r1504}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r862,%r866,%r863,%r867}, {%r1504,%r1505}, {%f961,%f962,%f963,%f964};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r862,%r866,%r863,%r867}, {%r1505,%r1506}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r870,%r874,%r871,%r875}, {%r1504,%r1505}, {%f969,%f970,%f971,%f972};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r870,%r874,%r871,%r875}, {%r1505,%r1506}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1506, %r1507, %r1508, %r1509}, [%rd190+7168];
+	ld.shared.v4.u32 	{%r1507, %r1508, %r1509, %r1510}, [%rd189+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r860,%r864,%r861,%r865}, {%r1506,%r1507}, {%f993,%f994,%f995,%f996};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r860,%r864,%r861,%r865}, {%r1507,%r1508}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r868,%r872,%r869,%r873}, {%r1506,%r1507}, {%f1001,%f1002,%f1003,%f1004};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r868,%r872,%r869,%r873}, {%r1507,%r1508}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r862,%r866,%r863,%r867}, {%r1508,%r1509}, {%f993,%f994,%f995,%f996};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r862,%r866,%r863,%r867}, {%r1509,%r1510}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r870,%r874,%r871,%r875}, {%r1508,%r1509}, {%f1001,%f1002,%f1003,%f1004};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r870,%r874,%r871,%r875}, {%r1509,%r1510}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1510, %r1511, %r1512, %r1513}, [%rd190+8192];
+	ld.shared.v4.u32 	{%r1511, %r1512, %r1513, %r1514}, [%rd189+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r860,%r864,%r861,%r865}, {%r1510,%r1511}, {%f1025,%f1026,%f1027,%f1028};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r860,%r864,%r861,%r865}, {%r1511,%r1512}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r868,%r872,%r869,%r873}, {%r1510,%r1511}, {%f1033,%f1034,%f1035,%f1036};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r868,%r872,%r869,%r873}, {%r1511,%r1512}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r862,%r866,%r863,%r867}, {%r1512,%r1513}, {%f1025,%f1026,%f1027,%f1028};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r862,%r866,%r863,%r867}, {%r1513,%r1514}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r870,%r874,%r871,%r875}, {%r1512,%r1513}, {%f1033,%f1034,%f1035,%f1036};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r870,%r874,%r871,%r875}, {%r1513,%r1514}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1514, %r1515, %r1516, %r1517}, [%rd190+9216];
+	ld.shared.v4.u32 	{%r1515, %r1516, %r1517, %r1518}, [%rd189+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r860,%r864,%r861,%r865}, {%r1514,%r1515}, {%f1057,%f1058,%f1059,%f1060};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r860,%r864,%r861,%r865}, {%r1515,%r1516}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r868,%r872,%r869,%r873}, {%r1514,%r1515}, {%f1065,%f1066,%f1067,%f1068};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r868,%r872,%r869,%r873}, {%r1515,%r1516}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r862,%r866,%r863,%r867}, {%r1516,%r1517}, {%f1057,%f1058,%f1059,%f1060};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r862,%r866,%r863,%r867}, {%r1517,%r1518}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r870,%r874,%r871,%r875}, {%r1516,%r1517}, {%f1065,%f1066,%f1067,%f1068};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r870,%r874,%r871,%r875}, {%r1517,%r1518}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1518, %r1519, %r1520, %r1521}, [%rd190+10240];
+	ld.shared.v4.u32 	{%r1519, %r1520, %r1521, %r1522}, [%rd189+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r860,%r864,%r861,%r865}, {%r1518,%r1519}, {%f1089,%f1090,%f1091,%f1092};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r860,%r864,%r861,%r865}, {%r1519,%r1520}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r868,%r872,%r869,%r873}, {%r1518,%r1519}, {%f1097,%f1098,%f1099,%f1100};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r868,%r872,%r869,%r873}, {%r1519,%r1520}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r862,%r866,%r863,%r867}, {%r1520,%r1521}, {%f1089,%f1090,%f1091,%f1092};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r862,%r866,%r863,%r867}, {%r1521,%r1522}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r870,%r874,%r871,%r875}, {%r1520,%r1521}, {%f1097,%f1098,%f1099,%f1100};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r870,%r874,%r871,%r875}, {%r1521,%r1522}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1522, %r1523, %r1524, %r1525}, [%rd190+11264];
+	ld.shared.v4.u32 	{%r1523, %r1524, %r1525, %r1526}, [%rd189+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r860,%r864,%r861,%r865}, {%r1522,%r1523}, {%f1121,%f1122,%f1123,%f1124};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r860,%r864,%r861,%r865}, {%r1523,%r1524}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r868,%r872,%r869,%r873}, {%r1522,%r1523}, {%f1129,%f1130,%f1131,%f1132};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r868,%r872,%r869,%r873}, {%r1523,%r1524}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r862,%r866,%r863,%r867}, {%r1524,%r1525}, {%f1121,%f1122,%f1123,%f1124};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r862,%r866,%r863,%r867}, {%r1525,%r1526}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r870,%r874,%r871,%r875}, {%r1524,%r1525}, {%f1129,%f1130,%f1131,%f1132};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r870,%r874,%r871,%r875}, {%r1525,%r1526}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1526, %r1527, %r1528, %r1529}, [%rd190+12288];
+	ld.shared.v4.u32 	{%r1527, %r1528, %r1529, %r1530}, [%rd189+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r860,%r864,%r861,%r865}, {%r1526,%r1527}, {%f1153,%f1154,%f1155,%f1156};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r860,%r864,%r861,%r865}, {%r1527,%r1528}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r868,%r872,%r869,%r873}, {%r1526,%r1527}, {%f1161,%f1162,%f1163,%f1164};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r868,%r872,%r869,%r873}, {%r1527,%r1528}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r862,%r866,%r863,%r867}, {%r1528,%r1529}, {%f1153,%f1154,%f1155,%f1156};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r862,%r866,%r863,%r867}, {%r1529,%r1530}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r870,%r874,%r871,%r875}, {%r1528,%r1529}, {%f1161,%f1162,%f1163,%f1164};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r870,%r874,%r871,%r875}, {%r1529,%r1530}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1530, %r1531, %r1532, %r1533}, [%rd190+13312];
+	ld.shared.v4.u32 	{%r1531, %r1532, %r1533, %r1534}, [%rd189+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r860,%r864,%r861,%r865}, {%r1530,%r1531}, {%f1185,%f1186,%f1187,%f1188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r860,%r864,%r861,%r865}, {%r1531,%r1532}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r868,%r872,%r869,%r873}, {%r1530,%r1531}, {%f1193,%f1194,%f1195,%f1196};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r868,%r872,%r869,%r873}, {%r1531,%r1532}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r862,%r866,%r863,%r867}, {%r1532,%r1533}, {%f1185,%f1186,%f1187,%f1188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r862,%r866,%r863,%r867}, {%r1533,%r1534}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r870,%r874,%r871,%r875}, {%r1532,%r1533}, {%f1193,%f1194,%f1195,%f1196};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r870,%r874,%r871,%r875}, {%r1533,%r1534}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1534, %r1535, %r1536, %r1537}, [%rd190+14336];
+	ld.shared.v4.u32 	{%r1535, %r1536, %r1537, %r1538}, [%rd189+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r860,%r864,%r861,%r865}, {%r1534,%r1535}, {%f1217,%f1218,%f1219,%f1220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r860,%r864,%r861,%r865}, {%r1535,%r1536}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r868,%r872,%r869,%r873}, {%r1534,%r1535}, {%f1225,%f1226,%f1227,%f1228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r868,%r872,%r869,%r873}, {%r1535,%r1536}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r862,%r866,%r863,%r867}, {%r1536,%r1537}, {%f1217,%f1218,%f1219,%f1220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r862,%r866,%r863,%r867}, {%r1537,%r1538}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r870,%r874,%r871,%r875}, {%r1536,%r1537}, {%f1225,%f1226,%f1227,%f1228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r870,%r874,%r871,%r875}, {%r1537,%r1538}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1538, %r1539, %r1540, %r1541}, [%rd190+15360];
+	ld.shared.v4.u32 	{%r1539, %r1540, %r1541, %r1542}, [%rd189+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1249,%f1250,%f1251,%f1252}, {%r860,%r864,%r861,%r865}, {%r1538,%r1539}, {%f1249,%f1250,%f1251,%f1252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1249,%f1250,%f1251,%f1252}, {%r860,%r864,%r861,%r865}, {%r1539,%r1540}, {%f1249,%f1250,%f1251,%f1252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1257,%f1258,%f1259,%f1260}, {%r868,%r872,%r869,%r873}, {%r1538,%r1539}, {%f1257,%f1258,%f1259,%f1260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1257,%f1258,%f1259,%f1260}, {%r868,%r872,%r869,%r873}, {%r1539,%r1540}, {%f1257,%f1258,%f1259,%f1260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1249,%f1250,%f1251,%f1252}, {%r862,%r866,%r863,%r867}, {%r1540,%r1541}, {%f1249,%f1250,%f1251,%f1252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1249,%f1250,%f1251,%f1252}, {%r862,%r866,%r863,%r867}, {%r1541,%r1542}, {%f1249,%f1250,%f1251,%f1252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1257,%f1258,%f1259,%f1260}, {%r870,%r874,%r871,%r875}, {%r1540,%r1541}, {%f1257,%f1258,%f1259,%f1260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1257,%f1258,%f1259,%f1260}, {%r870,%r874,%r871,%r875}, {%r1541,%r1542}, {%f1257,%f1258,%f1259,%f1260};
 	// end inline asm
-	add.s32 	%r1756, %r1756, 1;
-	setp.lt.u32 	%p53, %r1756, %r91;
+	add.s32 	%r1755, %r1755, 1;
+	setp.lt.u32 	%p53, %r1755, %r92;
 	@%p53 bra 	$L__BB2_59;
 
 $L__BB2_68:
-	mov.u32 	%r1720, %tid.x;
 	mov.u32 	%r1719, %ctaid.z;
-	ld.param.u64 	%rd405, [product128_param_0+72];
-	and.b32  	%r1718, %r1720, 31;
+	ld.param.u64 	%rd404, [product128_param_0+72];
+	and.b32  	%r1718, %r3, 31;
 	ld.param.u32 	%r1717, [product128_param_0+88];
-	shr.u32 	%r1716, %r1720, 5;
 	bar.sync 	0;
-	prmt.b32 	%r1545, %r1716, %r1718, 8452;
-	shl.b32 	%r1546, %r1545, 4;
-	cvt.u64.u32 	%rd57, %r1546;
+	prmt.b32 	%r1546, %r4, %r1718, 8452;
+	shl.b32 	%r1547, %r1546, 4;
+	cvt.u64.u32 	%rd57, %r1547;
 	add.s64 	%rd58, %rd122, %rd57;
-	shl.b32 	%r1547, %r1720, 1;
-	and.b32  	%r1548, %r1547, 6;
-	add.s32 	%r131, %r1723, %r1548;
+	shl.b32 	%r1548, %r3, 1;
+	and.b32  	%r1549, %r1548, 6;
+	add.s32 	%r133, %r1722, %r1549;
 	setp.eq.s32 	%p54, %r1717, 2;
-	setp.ne.s64 	%p55, %rd405, 0;
+	setp.ne.s64 	%p55, %rd404, 0;
 	and.pred  	%p3, %p55, %p54;
-	mul.lo.s32 	%r132, %r251, %r1719;
+	mul.lo.s32 	%r134, %r253, %r1719;
 	st.shared.v4.f32 	[%rd58], {%f769, %f770, %f771, %f772};
 	st.shared.v4.f32 	[%rd58+512], {%f801, %f802, %f803, %f804};
 	st.shared.v4.f32 	[%rd58+1024], {%f833, %f834, %f835, %f836};
@@ -4930,33 +4938,33 @@ $L__BB2_68:
 	bra.uni 	$L__BB2_69;
 
 $L__BB2_91:
-	mov.u32 	%r1759, 0;
+	mov.u32 	%r1758, 0;
 
 $L__BB2_92:
 	.pragma "nounroll";
-	shl.b32 	%r1564, %r1759, 5;
-	mul.wide.s32 	%rd217, %r1564, 16;
-	add.s64 	%rd60, %rd58, %rd217;
+	shl.b32 	%r1565, %r1758, 5;
+	mul.wide.s32 	%rd216, %r1565, 16;
+	add.s64 	%rd60, %rd58, %rd216;
 	ld.shared.v4.f32 	{%f1853, %f1854, %f1855, %f1856}, [%rd60];
-	shl.b32 	%r1565, %r1759, 3;
-	add.s32 	%r144, %r131, %r1565;
-	setp.ge.s32 	%p81, %r144, %r1724;
-	setp.lt.s32 	%p82, %r1750, 1;
+	shl.b32 	%r1566, %r1758, 3;
+	add.s32 	%r146, %r133, %r1566;
+	setp.ge.s32 	%p81, %r146, %r1723;
+	setp.lt.s32 	%p82, %r1749, 1;
 	or.pred  	%p83, %p81, %p82;
-	mul.wide.s32 	%rd218, %r144, 8;
-	add.s64 	%rd61, %rd4, %rd218;
+	mul.wide.s32 	%rd217, %r146, 8;
+	add.s64 	%rd61, %rd4, %rd217;
 	@%p83 bra 	$L__BB2_97;
 
-	ld.global.v2.u32 	{%r1566, %r1567}, [%rd61];
-	mov.b32 	%f397, %r1567;
-	add.s32 	%r1570, %r1566, %r132;
-	mad.lo.s32 	%r145, %r1570, %r252, %r1749;
+	ld.global.v2.u32 	{%r1567, %r1568}, [%rd61];
+	mov.b32 	%f397, %r1568;
+	add.s32 	%r1571, %r1567, %r134;
+	mad.lo.s32 	%r147, %r1571, %r254, %r1748;
 	@%p12 bra 	$L__BB2_95;
 
 	mul.f32 	%f1860, %f1853, 0f3D922278;
 	fma.rn.f32 	%f1861, %f1853, %f1860, 0f3FCC422A;
 	mul.f32 	%f1862, %f1853, %f1861;
-	setp.eq.s32 	%p85, %r253, 1;
+	setp.eq.s32 	%p85, %r255, 1;
 	selp.f32 	%f1863, %f1853, %f1862, %p85;
 	mul.f32 	%f1858, %f1863, 0fBFB8AA3B;
 	// begin inline asm
@@ -4968,41 +4976,41 @@ $L__BB2_92:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs20, %f1859;
 	// end inline asm
-	mul.wide.u32 	%rd219, %r145, 2;
-	add.s64 	%rd220, %rd1, %rd219;
-	st.global.u16 	[%rd220], %rs20;
+	mul.wide.u32 	%rd218, %r147, 2;
+	add.s64 	%rd219, %rd1, %rd218;
+	st.global.u16 	[%rd219], %rs20;
 	bra.uni 	$L__BB2_97;
 
 $L__BB2_95:
-	setp.lt.s32 	%p86, %r1750, 9;
-	mul.wide.u32 	%rd221, %r145, 4;
-	add.s64 	%rd222, %rd1, %rd221;
+	setp.lt.s32 	%p86, %r1749, 9;
+	mul.wide.u32 	%rd220, %r147, 4;
+	add.s64 	%rd221, %rd1, %rd220;
 	mul.f32 	%f1866, %f1853, %f397;
-	st.global.f32 	[%rd222], %f1866;
+	st.global.f32 	[%rd221], %f1866;
 	@%p86 bra 	$L__BB2_97;
 
-	add.s32 	%r1571, %r145, 8;
-	mul.wide.u32 	%rd223, %r1571, 4;
-	add.s64 	%rd224, %rd1, %rd223;
+	add.s32 	%r1572, %r147, 8;
+	mul.wide.u32 	%rd222, %r1572, 4;
+	add.s64 	%rd223, %rd1, %rd222;
 	mul.f32 	%f1867, %f1855, %f397;
-	st.global.f32 	[%rd224], %f1867;
+	st.global.f32 	[%rd223], %f1867;
 
 $L__BB2_97:
-	add.s32 	%r1572, %r144, 1;
-	setp.ge.s32 	%p88, %r1572, %r1724;
+	add.s32 	%r1573, %r146, 1;
+	setp.ge.s32 	%p88, %r1573, %r1723;
 	or.pred  	%p89, %p88, %p82;
 	@%p89 bra 	$L__BB2_102;
 
-	ld.global.v2.u32 	{%r1573, %r1574}, [%rd61+8];
-	mov.b32 	%f398, %r1574;
-	add.s32 	%r1577, %r1573, %r132;
-	mad.lo.s32 	%r146, %r1577, %r252, %r1749;
+	ld.global.v2.u32 	{%r1574, %r1575}, [%rd61+8];
+	mov.b32 	%f398, %r1575;
+	add.s32 	%r1578, %r1574, %r134;
+	mad.lo.s32 	%r148, %r1578, %r254, %r1748;
 	@%p12 bra 	$L__BB2_100;
 
 	mul.f32 	%f1871, %f1854, 0f3D922278;
 	fma.rn.f32 	%f1872, %f1854, %f1871, 0f3FCC422A;
 	mul.f32 	%f1873, %f1854, %f1872;
-	setp.eq.s32 	%p91, %r253, 1;
+	setp.eq.s32 	%p91, %r255, 1;
 	selp.f32 	%f1874, %f1854, %f1873, %p91;
 	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
 	// begin inline asm
@@ -5014,42 +5022,42 @@ $L__BB2_97:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs21, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd225, %r146, 2;
-	add.s64 	%rd226, %rd1, %rd225;
-	st.global.u16 	[%rd226], %rs21;
+	mul.wide.u32 	%rd224, %r148, 2;
+	add.s64 	%rd225, %rd1, %rd224;
+	st.global.u16 	[%rd225], %rs21;
 	bra.uni 	$L__BB2_102;
 
 $L__BB2_100:
-	setp.lt.s32 	%p92, %r1750, 9;
-	mul.wide.u32 	%rd227, %r146, 4;
-	add.s64 	%rd228, %rd1, %rd227;
+	setp.lt.s32 	%p92, %r1749, 9;
+	mul.wide.u32 	%rd226, %r148, 4;
+	add.s64 	%rd227, %rd1, %rd226;
 	mul.f32 	%f1877, %f1854, %f398;
-	st.global.f32 	[%rd228], %f1877;
+	st.global.f32 	[%rd227], %f1877;
 	@%p92 bra 	$L__BB2_102;
 
-	add.s32 	%r1578, %r146, 8;
-	mul.wide.u32 	%rd229, %r1578, 4;
-	add.s64 	%rd230, %rd1, %rd229;
+	add.s32 	%r1579, %r148, 8;
+	mul.wide.u32 	%rd228, %r1579, 4;
+	add.s64 	%rd229, %rd1, %rd228;
 	mul.f32 	%f1878, %f1856, %f398;
-	st.global.f32 	[%rd230], %f1878;
+	st.global.f32 	[%rd229], %f1878;
 
 $L__BB2_102:
 	ld.shared.v4.f32 	{%f1879, %f1880, %f1881, %f1882}, [%rd60+512];
-	add.s32 	%r147, %r144, 8;
-	setp.ge.s32 	%p94, %r147, %r1724;
+	add.s32 	%r149, %r146, 8;
+	setp.ge.s32 	%p94, %r149, %r1723;
 	or.pred  	%p95, %p94, %p82;
 	@%p95 bra 	$L__BB2_107;
 
-	ld.global.v2.u32 	{%r1581, %r1582}, [%rd61+64];
-	mov.b32 	%f403, %r1582;
-	add.s32 	%r1585, %r1581, %r132;
-	mad.lo.s32 	%r148, %r1585, %r252, %r1749;
+	ld.global.v2.u32 	{%r1582, %r1583}, [%rd61+64];
+	mov.b32 	%f403, %r1583;
+	add.s32 	%r1586, %r1582, %r134;
+	mad.lo.s32 	%r150, %r1586, %r254, %r1748;
 	@%p12 bra 	$L__BB2_105;
 
 	mul.f32 	%f1886, %f1879, 0f3D922278;
 	fma.rn.f32 	%f1887, %f1879, %f1886, 0f3FCC422A;
 	mul.f32 	%f1888, %f1879, %f1887;
-	setp.eq.s32 	%p97, %r253, 1;
+	setp.eq.s32 	%p97, %r255, 1;
 	selp.f32 	%f1889, %f1879, %f1888, %p97;
 	mul.f32 	%f1884, %f1889, 0fBFB8AA3B;
 	// begin inline asm
@@ -5061,41 +5069,41 @@ $L__BB2_102:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs22, %f1885;
 	// end inline asm
-	mul.wide.u32 	%rd231, %r148, 2;
-	add.s64 	%rd232, %rd1, %rd231;
-	st.global.u16 	[%rd232], %rs22;
+	mul.wide.u32 	%rd230, %r150, 2;
+	add.s64 	%rd231, %rd1, %rd230;
+	st.global.u16 	[%rd231], %rs22;
 	bra.uni 	$L__BB2_107;
 
 $L__BB2_105:
-	setp.lt.s32 	%p98, %r1750, 9;
-	mul.wide.u32 	%rd233, %r148, 4;
-	add.s64 	%rd234, %rd1, %rd233;
+	setp.lt.s32 	%p98, %r1749, 9;
+	mul.wide.u32 	%rd232, %r150, 4;
+	add.s64 	%rd233, %rd1, %rd232;
 	mul.f32 	%f1892, %f1879, %f403;
-	st.global.f32 	[%rd234], %f1892;
+	st.global.f32 	[%rd233], %f1892;
 	@%p98 bra 	$L__BB2_107;
 
-	add.s32 	%r1586, %r148, 8;
-	mul.wide.u32 	%rd235, %r1586, 4;
-	add.s64 	%rd236, %rd1, %rd235;
+	add.s32 	%r1587, %r150, 8;
+	mul.wide.u32 	%rd234, %r1587, 4;
+	add.s64 	%rd235, %rd1, %rd234;
 	mul.f32 	%f1893, %f1881, %f403;
-	st.global.f32 	[%rd236], %f1893;
+	st.global.f32 	[%rd235], %f1893;
 
 $L__BB2_107:
-	add.s32 	%r1587, %r147, 1;
-	setp.ge.s32 	%p100, %r1587, %r1724;
+	add.s32 	%r1588, %r149, 1;
+	setp.ge.s32 	%p100, %r1588, %r1723;
 	or.pred  	%p101, %p100, %p82;
 	@%p101 bra 	$L__BB2_112;
 
-	ld.global.v2.u32 	{%r1588, %r1589}, [%rd61+72];
-	mov.b32 	%f404, %r1589;
-	add.s32 	%r1592, %r1588, %r132;
-	mad.lo.s32 	%r149, %r1592, %r252, %r1749;
+	ld.global.v2.u32 	{%r1589, %r1590}, [%rd61+72];
+	mov.b32 	%f404, %r1590;
+	add.s32 	%r1593, %r1589, %r134;
+	mad.lo.s32 	%r151, %r1593, %r254, %r1748;
 	@%p12 bra 	$L__BB2_110;
 
 	mul.f32 	%f1897, %f1880, 0f3D922278;
 	fma.rn.f32 	%f1898, %f1880, %f1897, 0f3FCC422A;
 	mul.f32 	%f1899, %f1880, %f1898;
-	setp.eq.s32 	%p103, %r253, 1;
+	setp.eq.s32 	%p103, %r255, 1;
 	selp.f32 	%f1900, %f1880, %f1899, %p103;
 	mul.f32 	%f1895, %f1900, 0fBFB8AA3B;
 	// begin inline asm
@@ -5107,55 +5115,55 @@ $L__BB2_107:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs23, %f1896;
 	// end inline asm
-	mul.wide.u32 	%rd237, %r149, 2;
-	add.s64 	%rd238, %rd1, %rd237;
-	st.global.u16 	[%rd238], %rs23;
+	mul.wide.u32 	%rd236, %r151, 2;
+	add.s64 	%rd237, %rd1, %rd236;
+	st.global.u16 	[%rd237], %rs23;
 	bra.uni 	$L__BB2_112;
 
 $L__BB2_110:
-	setp.lt.s32 	%p104, %r1750, 9;
-	mul.wide.u32 	%rd239, %r149, 4;
-	add.s64 	%rd240, %rd1, %rd239;
+	setp.lt.s32 	%p104, %r1749, 9;
+	mul.wide.u32 	%rd238, %r151, 4;
+	add.s64 	%rd239, %rd1, %rd238;
 	mul.f32 	%f1903, %f1880, %f404;
-	st.global.f32 	[%rd240], %f1903;
+	st.global.f32 	[%rd239], %f1903;
 	@%p104 bra 	$L__BB2_112;
 
-	add.s32 	%r1593, %r149, 8;
-	mul.wide.u32 	%rd241, %r1593, 4;
-	add.s64 	%rd242, %rd1, %rd241;
+	add.s32 	%r1594, %r151, 8;
+	mul.wide.u32 	%rd240, %r1594, 4;
+	add.s64 	%rd241, %rd1, %rd240;
 	mul.f32 	%f1904, %f1882, %f404;
-	st.global.f32 	[%rd242], %f1904;
+	st.global.f32 	[%rd241], %f1904;
 
 $L__BB2_112:
-	add.s32 	%r1759, %r1759, 2;
-	setp.ne.s32 	%p105, %r1759, 8;
+	add.s32 	%r1758, %r1758, 2;
+	setp.ne.s32 	%p105, %r1758, 8;
 	@%p105 bra 	$L__BB2_92;
 	bra.uni 	$L__BB2_113;
 
 $L__BB2_69:
-	mov.u32 	%r1758, 0;
+	mov.u32 	%r1757, 0;
 
 $L__BB2_70:
 	.pragma "nounroll";
-	shl.b32 	%r1551, %r1758, 5;
-	mul.wide.s32 	%rd192, %r1551, 16;
-	add.s64 	%rd59, %rd58, %rd192;
+	shl.b32 	%r1552, %r1757, 5;
+	mul.wide.s32 	%rd191, %r1552, 16;
+	add.s64 	%rd59, %rd58, %rd191;
 	ld.shared.v4.f32 	{%f1809, %f1810, %f1811, %f1812}, [%rd59];
-	shl.b32 	%r1552, %r1758, 3;
-	add.s32 	%r134, %r131, %r1552;
-	setp.ge.s32 	%p56, %r134, %r1724;
-	setp.lt.s32 	%p57, %r1750, 1;
+	shl.b32 	%r1553, %r1757, 3;
+	add.s32 	%r136, %r133, %r1553;
+	setp.ge.s32 	%p56, %r136, %r1723;
+	setp.lt.s32 	%p57, %r1749, 1;
 	or.pred  	%p58, %p56, %p57;
 	@%p58 bra 	$L__BB2_75;
 
-	add.s32 	%r1553, %r134, %r132;
-	mad.lo.s32 	%r135, %r1553, %r252, %r1749;
+	add.s32 	%r1554, %r136, %r134;
+	mad.lo.s32 	%r137, %r1554, %r254, %r1748;
 	@%p12 bra 	$L__BB2_73;
 
 	mul.f32 	%f1816, %f1809, 0f3D922278;
 	fma.rn.f32 	%f1817, %f1809, %f1816, 0f3FCC422A;
 	mul.f32 	%f1818, %f1809, %f1817;
-	setp.eq.s32 	%p60, %r253, 1;
+	setp.eq.s32 	%p60, %r255, 1;
 	selp.f32 	%f1819, %f1809, %f1818, %p60;
 	mul.f32 	%f1814, %f1819, 0fBFB8AA3B;
 	// begin inline asm
@@ -5167,37 +5175,37 @@ $L__BB2_70:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1815;
 	// end inline asm
-	mul.wide.u32 	%rd193, %r135, 2;
-	add.s64 	%rd194, %rd1, %rd193;
-	st.global.u16 	[%rd194], %rs16;
+	mul.wide.u32 	%rd192, %r137, 2;
+	add.s64 	%rd193, %rd1, %rd192;
+	st.global.u16 	[%rd193], %rs16;
 	bra.uni 	$L__BB2_75;
 
 $L__BB2_73:
-	setp.lt.s32 	%p61, %r1750, 9;
-	mul.wide.u32 	%rd195, %r135, 4;
-	add.s64 	%rd196, %rd1, %rd195;
-	st.global.f32 	[%rd196], %f1809;
+	setp.lt.s32 	%p61, %r1749, 9;
+	mul.wide.u32 	%rd194, %r137, 4;
+	add.s64 	%rd195, %rd1, %rd194;
+	st.global.f32 	[%rd195], %f1809;
 	@%p61 bra 	$L__BB2_75;
 
-	add.s32 	%r1554, %r135, 8;
-	mul.wide.u32 	%rd197, %r1554, 4;
-	add.s64 	%rd198, %rd1, %rd197;
-	st.global.f32 	[%rd198], %f1811;
+	add.s32 	%r1555, %r137, 8;
+	mul.wide.u32 	%rd196, %r1555, 4;
+	add.s64 	%rd197, %rd1, %rd196;
+	st.global.f32 	[%rd197], %f1811;
 
 $L__BB2_75:
-	add.s32 	%r136, %r134, 1;
-	setp.ge.s32 	%p63, %r136, %r1724;
+	add.s32 	%r138, %r136, 1;
+	setp.ge.s32 	%p63, %r138, %r1723;
 	or.pred  	%p64, %p63, %p57;
 	@%p64 bra 	$L__BB2_80;
 
-	add.s32 	%r1555, %r136, %r132;
-	mad.lo.s32 	%r137, %r1555, %r252, %r1749;
+	add.s32 	%r1556, %r138, %r134;
+	mad.lo.s32 	%r139, %r1556, %r254, %r1748;
 	@%p12 bra 	$L__BB2_78;
 
 	mul.f32 	%f1825, %f1810, 0f3D922278;
 	fma.rn.f32 	%f1826, %f1810, %f1825, 0f3FCC422A;
 	mul.f32 	%f1827, %f1810, %f1826;
-	setp.eq.s32 	%p66, %r253, 1;
+	setp.eq.s32 	%p66, %r255, 1;
 	selp.f32 	%f1828, %f1810, %f1827, %p66;
 	mul.f32 	%f1823, %f1828, 0fBFB8AA3B;
 	// begin inline asm
@@ -5209,38 +5217,38 @@ $L__BB2_75:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1824;
 	// end inline asm
-	mul.wide.u32 	%rd199, %r137, 2;
-	add.s64 	%rd200, %rd1, %rd199;
-	st.global.u16 	[%rd200], %rs17;
+	mul.wide.u32 	%rd198, %r139, 2;
+	add.s64 	%rd199, %rd1, %rd198;
+	st.global.u16 	[%rd199], %rs17;
 	bra.uni 	$L__BB2_80;
 
 $L__BB2_78:
-	setp.lt.s32 	%p67, %r1750, 9;
-	mul.wide.u32 	%rd201, %r137, 4;
-	add.s64 	%rd202, %rd1, %rd201;
-	st.global.f32 	[%rd202], %f1810;
+	setp.lt.s32 	%p67, %r1749, 9;
+	mul.wide.u32 	%rd200, %r139, 4;
+	add.s64 	%rd201, %rd1, %rd200;
+	st.global.f32 	[%rd201], %f1810;
 	@%p67 bra 	$L__BB2_80;
 
-	add.s32 	%r1556, %r137, 8;
-	mul.wide.u32 	%rd203, %r1556, 4;
-	add.s64 	%rd204, %rd1, %rd203;
-	st.global.f32 	[%rd204], %f1812;
+	add.s32 	%r1557, %r139, 8;
+	mul.wide.u32 	%rd202, %r1557, 4;
+	add.s64 	%rd203, %rd1, %rd202;
+	st.global.f32 	[%rd203], %f1812;
 
 $L__BB2_80:
 	ld.shared.v4.f32 	{%f1831, %f1832, %f1833, %f1834}, [%rd59+512];
-	add.s32 	%r138, %r134, 8;
-	setp.ge.s32 	%p69, %r138, %r1724;
+	add.s32 	%r140, %r136, 8;
+	setp.ge.s32 	%p69, %r140, %r1723;
 	or.pred  	%p70, %p69, %p57;
 	@%p70 bra 	$L__BB2_85;
 
-	add.s32 	%r1559, %r138, %r132;
-	mad.lo.s32 	%r139, %r1559, %r252, %r1749;
+	add.s32 	%r1560, %r140, %r134;
+	mad.lo.s32 	%r141, %r1560, %r254, %r1748;
 	@%p12 bra 	$L__BB2_83;
 
 	mul.f32 	%f1838, %f1831, 0f3D922278;
 	fma.rn.f32 	%f1839, %f1831, %f1838, 0f3FCC422A;
 	mul.f32 	%f1840, %f1831, %f1839;
-	setp.eq.s32 	%p72, %r253, 1;
+	setp.eq.s32 	%p72, %r255, 1;
 	selp.f32 	%f1841, %f1831, %f1840, %p72;
 	mul.f32 	%f1836, %f1841, 0fBFB8AA3B;
 	// begin inline asm
@@ -5252,37 +5260,37 @@ $L__BB2_80:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1837;
 	// end inline asm
-	mul.wide.u32 	%rd205, %r139, 2;
-	add.s64 	%rd206, %rd1, %rd205;
-	st.global.u16 	[%rd206], %rs18;
+	mul.wide.u32 	%rd204, %r141, 2;
+	add.s64 	%rd205, %rd1, %rd204;
+	st.global.u16 	[%rd205], %rs18;
 	bra.uni 	$L__BB2_85;
 
 $L__BB2_83:
-	setp.lt.s32 	%p73, %r1750, 9;
-	mul.wide.u32 	%rd207, %r139, 4;
-	add.s64 	%rd208, %rd1, %rd207;
-	st.global.f32 	[%rd208], %f1831;
+	setp.lt.s32 	%p73, %r1749, 9;
+	mul.wide.u32 	%rd206, %r141, 4;
+	add.s64 	%rd207, %rd1, %rd206;
+	st.global.f32 	[%rd207], %f1831;
 	@%p73 bra 	$L__BB2_85;
 
-	add.s32 	%r1560, %r139, 8;
-	mul.wide.u32 	%rd209, %r1560, 4;
-	add.s64 	%rd210, %rd1, %rd209;
-	st.global.f32 	[%rd210], %f1833;
+	add.s32 	%r1561, %r141, 8;
+	mul.wide.u32 	%rd208, %r1561, 4;
+	add.s64 	%rd209, %rd1, %rd208;
+	st.global.f32 	[%rd209], %f1833;
 
 $L__BB2_85:
-	add.s32 	%r140, %r138, 1;
-	setp.ge.s32 	%p75, %r140, %r1724;
+	add.s32 	%r142, %r140, 1;
+	setp.ge.s32 	%p75, %r142, %r1723;
 	or.pred  	%p76, %p75, %p57;
 	@%p76 bra 	$L__BB2_90;
 
-	add.s32 	%r1561, %r140, %r132;
-	mad.lo.s32 	%r141, %r1561, %r252, %r1749;
+	add.s32 	%r1562, %r142, %r134;
+	mad.lo.s32 	%r143, %r1562, %r254, %r1748;
 	@%p12 bra 	$L__BB2_88;
 
 	mul.f32 	%f1847, %f1832, 0f3D922278;
 	fma.rn.f32 	%f1848, %f1832, %f1847, 0f3FCC422A;
 	mul.f32 	%f1849, %f1832, %f1848;
-	setp.eq.s32 	%p78, %r253, 1;
+	setp.eq.s32 	%p78, %r255, 1;
 	selp.f32 	%f1850, %f1832, %f1849, %p78;
 	mul.f32 	%f1845, %f1850, 0fBFB8AA3B;
 	// begin inline asm
@@ -5294,26 +5302,26 @@ $L__BB2_85:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1846;
 	// end inline asm
-	mul.wide.u32 	%rd211, %r141, 2;
-	add.s64 	%rd212, %rd1, %rd211;
-	st.global.u16 	[%rd212], %rs19;
+	mul.wide.u32 	%rd210, %r143, 2;
+	add.s64 	%rd211, %rd1, %rd210;
+	st.global.u16 	[%rd211], %rs19;
 	bra.uni 	$L__BB2_90;
 
 $L__BB2_88:
-	setp.lt.s32 	%p79, %r1750, 9;
-	mul.wide.u32 	%rd213, %r141, 4;
-	add.s64 	%rd214, %rd1, %rd213;
-	st.global.f32 	[%rd214], %f1832;
+	setp.lt.s32 	%p79, %r1749, 9;
+	mul.wide.u32 	%rd212, %r143, 4;
+	add.s64 	%rd213, %rd1, %rd212;
+	st.global.f32 	[%rd213], %f1832;
 	@%p79 bra 	$L__BB2_90;
 
-	add.s32 	%r1562, %r141, 8;
-	mul.wide.u32 	%rd215, %r1562, 4;
-	add.s64 	%rd216, %rd1, %rd215;
-	st.global.f32 	[%rd216], %f1834;
+	add.s32 	%r1563, %r143, 8;
+	mul.wide.u32 	%rd214, %r1563, 4;
+	add.s64 	%rd215, %rd1, %rd214;
+	st.global.f32 	[%rd215], %f1834;
 
 $L__BB2_90:
-	add.s32 	%r1758, %r1758, 2;
-	setp.eq.s32 	%p80, %r1758, 8;
+	add.s32 	%r1757, %r1757, 2;
+	setp.eq.s32 	%p80, %r1757, 8;
 	@%p80 bra 	$L__BB2_113;
 	bra.uni 	$L__BB2_70;
 
@@ -5330,32 +5338,32 @@ $L__BB2_113:
 	bra.uni 	$L__BB2_114;
 
 $L__BB2_136:
-	add.s64 	%rd424, %rd58, 512;
-	add.s32 	%r1766, %r131, 73;
-	mul.wide.s32 	%rd271, %r131, 8;
-	add.s64 	%rd272, %rd4, %rd271;
-	add.s64 	%rd423, %rd272, 584;
-	mov.u32 	%r1767, 64;
+	add.s64 	%rd423, %rd58, 512;
+	add.s32 	%r1765, %r133, 73;
+	mul.wide.s32 	%rd270, %r133, 8;
+	add.s64 	%rd271, %rd4, %rd270;
+	add.s64 	%rd422, %rd271, 584;
+	mov.u32 	%r1766, 64;
 
 $L__BB2_137:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1949, %f1950, %f1951, %f1952}, [%rd424+-512];
-	add.s32 	%r1608, %r131, %r1767;
-	setp.ge.s32 	%p131, %r1608, %r1724;
-	setp.lt.s32 	%p132, %r1750, 1;
+	ld.shared.v4.f32 	{%f1949, %f1950, %f1951, %f1952}, [%rd423+-512];
+	add.s32 	%r1609, %r133, %r1766;
+	setp.ge.s32 	%p131, %r1609, %r1723;
+	setp.lt.s32 	%p132, %r1749, 1;
 	or.pred  	%p133, %p131, %p132;
 	@%p133 bra 	$L__BB2_142;
 
-	ld.global.v2.u32 	{%r1609, %r1610}, [%rd423+-72];
-	mov.b32 	%f417, %r1610;
-	add.s32 	%r1613, %r1609, %r132;
-	mad.lo.s32 	%r174, %r1613, %r252, %r1749;
+	ld.global.v2.u32 	{%r1610, %r1611}, [%rd422+-72];
+	mov.b32 	%f417, %r1611;
+	add.s32 	%r1614, %r1610, %r134;
+	mad.lo.s32 	%r176, %r1614, %r254, %r1748;
 	@%p12 bra 	$L__BB2_140;
 
 	mul.f32 	%f1956, %f1949, 0f3D922278;
 	fma.rn.f32 	%f1957, %f1949, %f1956, 0f3FCC422A;
 	mul.f32 	%f1958, %f1949, %f1957;
-	setp.eq.s32 	%p135, %r253, 1;
+	setp.eq.s32 	%p135, %r255, 1;
 	selp.f32 	%f1959, %f1949, %f1958, %p135;
 	mul.f32 	%f1954, %f1959, 0fBFB8AA3B;
 	// begin inline asm
@@ -5367,41 +5375,41 @@ $L__BB2_137:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs28, %f1955;
 	// end inline asm
-	mul.wide.u32 	%rd273, %r174, 2;
-	add.s64 	%rd274, %rd1, %rd273;
-	st.global.u16 	[%rd274], %rs28;
+	mul.wide.u32 	%rd272, %r176, 2;
+	add.s64 	%rd273, %rd1, %rd272;
+	st.global.u16 	[%rd273], %rs28;
 	bra.uni 	$L__BB2_142;
 
 $L__BB2_140:
-	setp.lt.s32 	%p136, %r1750, 9;
-	mul.wide.u32 	%rd275, %r174, 4;
-	add.s64 	%rd276, %rd1, %rd275;
+	setp.lt.s32 	%p136, %r1749, 9;
+	mul.wide.u32 	%rd274, %r176, 4;
+	add.s64 	%rd275, %rd1, %rd274;
 	mul.f32 	%f1962, %f1949, %f417;
-	st.global.f32 	[%rd276], %f1962;
+	st.global.f32 	[%rd275], %f1962;
 	@%p136 bra 	$L__BB2_142;
 
-	add.s32 	%r1614, %r174, 8;
-	mul.wide.u32 	%rd277, %r1614, 4;
-	add.s64 	%rd278, %rd1, %rd277;
+	add.s32 	%r1615, %r176, 8;
+	mul.wide.u32 	%rd276, %r1615, 4;
+	add.s64 	%rd277, %rd1, %rd276;
 	mul.f32 	%f1963, %f1951, %f417;
-	st.global.f32 	[%rd278], %f1963;
+	st.global.f32 	[%rd277], %f1963;
 
 $L__BB2_142:
-	add.s32 	%r1615, %r1766, -8;
-	setp.ge.s32 	%p138, %r1615, %r1724;
+	add.s32 	%r1616, %r1765, -8;
+	setp.ge.s32 	%p138, %r1616, %r1723;
 	or.pred  	%p139, %p138, %p132;
 	@%p139 bra 	$L__BB2_147;
 
-	ld.global.v2.u32 	{%r1616, %r1617}, [%rd423+-64];
-	mov.b32 	%f418, %r1617;
-	add.s32 	%r1620, %r1616, %r132;
-	mad.lo.s32 	%r175, %r1620, %r252, %r1749;
+	ld.global.v2.u32 	{%r1617, %r1618}, [%rd422+-64];
+	mov.b32 	%f418, %r1618;
+	add.s32 	%r1621, %r1617, %r134;
+	mad.lo.s32 	%r177, %r1621, %r254, %r1748;
 	@%p12 bra 	$L__BB2_145;
 
 	mul.f32 	%f1967, %f1950, 0f3D922278;
 	fma.rn.f32 	%f1968, %f1950, %f1967, 0f3FCC422A;
 	mul.f32 	%f1969, %f1950, %f1968;
-	setp.eq.s32 	%p141, %r253, 1;
+	setp.eq.s32 	%p141, %r255, 1;
 	selp.f32 	%f1970, %f1950, %f1969, %p141;
 	mul.f32 	%f1965, %f1970, 0fBFB8AA3B;
 	// begin inline asm
@@ -5413,42 +5421,42 @@ $L__BB2_142:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs29, %f1966;
 	// end inline asm
-	mul.wide.u32 	%rd279, %r175, 2;
-	add.s64 	%rd280, %rd1, %rd279;
-	st.global.u16 	[%rd280], %rs29;
+	mul.wide.u32 	%rd278, %r177, 2;
+	add.s64 	%rd279, %rd1, %rd278;
+	st.global.u16 	[%rd279], %rs29;
 	bra.uni 	$L__BB2_147;
 
 $L__BB2_145:
-	setp.lt.s32 	%p142, %r1750, 9;
-	mul.wide.u32 	%rd281, %r175, 4;
-	add.s64 	%rd282, %rd1, %rd281;
+	setp.lt.s32 	%p142, %r1749, 9;
+	mul.wide.u32 	%rd280, %r177, 4;
+	add.s64 	%rd281, %rd1, %rd280;
 	mul.f32 	%f1973, %f1950, %f418;
-	st.global.f32 	[%rd282], %f1973;
+	st.global.f32 	[%rd281], %f1973;
 	@%p142 bra 	$L__BB2_147;
 
-	add.s32 	%r1621, %r175, 8;
-	mul.wide.u32 	%rd283, %r1621, 4;
-	add.s64 	%rd284, %rd1, %rd283;
+	add.s32 	%r1622, %r177, 8;
+	mul.wide.u32 	%rd282, %r1622, 4;
+	add.s64 	%rd283, %rd1, %rd282;
 	mul.f32 	%f1974, %f1952, %f418;
-	st.global.f32 	[%rd284], %f1974;
+	st.global.f32 	[%rd283], %f1974;
 
 $L__BB2_147:
-	ld.shared.v4.f32 	{%f1975, %f1976, %f1977, %f1978}, [%rd424];
-	add.s32 	%r1622, %r1766, -1;
-	setp.ge.s32 	%p144, %r1622, %r1724;
+	ld.shared.v4.f32 	{%f1975, %f1976, %f1977, %f1978}, [%rd423];
+	add.s32 	%r1623, %r1765, -1;
+	setp.ge.s32 	%p144, %r1623, %r1723;
 	or.pred  	%p145, %p144, %p132;
 	@%p145 bra 	$L__BB2_152;
 
-	ld.global.v2.u32 	{%r1623, %r1624}, [%rd423+-8];
-	mov.b32 	%f423, %r1624;
-	add.s32 	%r1627, %r1623, %r132;
-	mad.lo.s32 	%r176, %r1627, %r252, %r1749;
+	ld.global.v2.u32 	{%r1624, %r1625}, [%rd422+-8];
+	mov.b32 	%f423, %r1625;
+	add.s32 	%r1628, %r1624, %r134;
+	mad.lo.s32 	%r178, %r1628, %r254, %r1748;
 	@%p12 bra 	$L__BB2_150;
 
 	mul.f32 	%f1982, %f1975, 0f3D922278;
 	fma.rn.f32 	%f1983, %f1975, %f1982, 0f3FCC422A;
 	mul.f32 	%f1984, %f1975, %f1983;
-	setp.eq.s32 	%p147, %r253, 1;
+	setp.eq.s32 	%p147, %r255, 1;
 	selp.f32 	%f1985, %f1975, %f1984, %p147;
 	mul.f32 	%f1980, %f1985, 0fBFB8AA3B;
 	// begin inline asm
@@ -5460,40 +5468,40 @@ $L__BB2_147:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs30, %f1981;
 	// end inline asm
-	mul.wide.u32 	%rd285, %r176, 2;
-	add.s64 	%rd286, %rd1, %rd285;
-	st.global.u16 	[%rd286], %rs30;
+	mul.wide.u32 	%rd284, %r178, 2;
+	add.s64 	%rd285, %rd1, %rd284;
+	st.global.u16 	[%rd285], %rs30;
 	bra.uni 	$L__BB2_152;
 
 $L__BB2_150:
-	setp.lt.s32 	%p148, %r1750, 9;
-	mul.wide.u32 	%rd287, %r176, 4;
-	add.s64 	%rd288, %rd1, %rd287;
+	setp.lt.s32 	%p148, %r1749, 9;
+	mul.wide.u32 	%rd286, %r178, 4;
+	add.s64 	%rd287, %rd1, %rd286;
 	mul.f32 	%f1988, %f1975, %f423;
-	st.global.f32 	[%rd288], %f1988;
+	st.global.f32 	[%rd287], %f1988;
 	@%p148 bra 	$L__BB2_152;
 
-	add.s32 	%r1628, %r176, 8;
-	mul.wide.u32 	%rd289, %r1628, 4;
-	add.s64 	%rd290, %rd1, %rd289;
+	add.s32 	%r1629, %r178, 8;
+	mul.wide.u32 	%rd288, %r1629, 4;
+	add.s64 	%rd289, %rd1, %rd288;
 	mul.f32 	%f1989, %f1977, %f423;
-	st.global.f32 	[%rd290], %f1989;
+	st.global.f32 	[%rd289], %f1989;
 
 $L__BB2_152:
-	setp.ge.s32 	%p150, %r1766, %r1724;
+	setp.ge.s32 	%p150, %r1765, %r1723;
 	or.pred  	%p151, %p150, %p132;
 	@%p151 bra 	$L__BB2_157;
 
-	ld.global.v2.u32 	{%r1629, %r1630}, [%rd423];
-	mov.b32 	%f424, %r1630;
-	add.s32 	%r1633, %r1629, %r132;
-	mad.lo.s32 	%r177, %r1633, %r252, %r1749;
+	ld.global.v2.u32 	{%r1630, %r1631}, [%rd422];
+	mov.b32 	%f424, %r1631;
+	add.s32 	%r1634, %r1630, %r134;
+	mad.lo.s32 	%r179, %r1634, %r254, %r1748;
 	@%p12 bra 	$L__BB2_155;
 
 	mul.f32 	%f1993, %f1976, 0f3D922278;
 	fma.rn.f32 	%f1994, %f1976, %f1993, 0f3FCC422A;
 	mul.f32 	%f1995, %f1976, %f1994;
-	setp.eq.s32 	%p153, %r253, 1;
+	setp.eq.s32 	%p153, %r255, 1;
 	selp.f32 	%f1996, %f1976, %f1995, %p153;
 	mul.f32 	%f1991, %f1996, 0fBFB8AA3B;
 	// begin inline asm
@@ -5505,57 +5513,57 @@ $L__BB2_152:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs31, %f1992;
 	// end inline asm
-	mul.wide.u32 	%rd291, %r177, 2;
-	add.s64 	%rd292, %rd1, %rd291;
-	st.global.u16 	[%rd292], %rs31;
+	mul.wide.u32 	%rd290, %r179, 2;
+	add.s64 	%rd291, %rd1, %rd290;
+	st.global.u16 	[%rd291], %rs31;
 	bra.uni 	$L__BB2_157;
 
 $L__BB2_155:
-	setp.lt.s32 	%p154, %r1750, 9;
-	mul.wide.u32 	%rd293, %r177, 4;
-	add.s64 	%rd294, %rd1, %rd293;
+	setp.lt.s32 	%p154, %r1749, 9;
+	mul.wide.u32 	%rd292, %r179, 4;
+	add.s64 	%rd293, %rd1, %rd292;
 	mul.f32 	%f1999, %f1976, %f424;
-	st.global.f32 	[%rd294], %f1999;
+	st.global.f32 	[%rd293], %f1999;
 	@%p154 bra 	$L__BB2_157;
 
-	add.s32 	%r1634, %r177, 8;
-	mul.wide.u32 	%rd295, %r1634, 4;
-	add.s64 	%rd296, %rd1, %rd295;
+	add.s32 	%r1635, %r179, 8;
+	mul.wide.u32 	%rd294, %r1635, 4;
+	add.s64 	%rd295, %rd1, %rd294;
 	mul.f32 	%f2000, %f1978, %f424;
-	st.global.f32 	[%rd296], %f2000;
+	st.global.f32 	[%rd295], %f2000;
 
 $L__BB2_157:
-	add.s32 	%r1767, %r1767, 16;
-	add.s64 	%rd424, %rd424, 1024;
 	add.s32 	%r1766, %r1766, 16;
-	add.s64 	%rd423, %rd423, 128;
-	setp.ne.s32 	%p155, %r1767, 128;
+	add.s64 	%rd423, %rd423, 1024;
+	add.s32 	%r1765, %r1765, 16;
+	add.s64 	%rd422, %rd422, 128;
+	setp.ne.s32 	%p155, %r1766, 128;
 	@%p155 bra 	$L__BB2_137;
 	bra.uni 	$L__BB2_158;
 
 $L__BB2_114:
-	add.s32 	%r1595, %r131, %r132;
-	add.s32 	%r1596, %r1595, 72;
-	mad.lo.s32 	%r1597, %r252, %r1596, %r1749;
-	add.s32 	%r1764, %r1597, 8;
-	shl.b32 	%r152, %r252, 4;
-	add.s32 	%r1598, %r1595, 73;
-	mad.lo.s32 	%r1599, %r252, %r1598, %r1749;
-	add.s32 	%r1763, %r1599, 8;
-	add.s32 	%r1600, %r1595, 64;
-	mov.u32 	%r1765, 64;
-	mad.lo.s32 	%r1762, %r252, %r1600, %r1749;
-	add.s32 	%r1601, %r1595, 65;
-	mad.lo.s32 	%r1761, %r252, %r1601, %r1749;
-	add.s32 	%r1760, %r131, 65;
-	add.s64 	%rd422, %rd58, 512;
+	add.s32 	%r1596, %r133, %r134;
+	add.s32 	%r1597, %r1596, 72;
+	mad.lo.s32 	%r1598, %r254, %r1597, %r1748;
+	add.s32 	%r1763, %r1598, 8;
+	shl.b32 	%r154, %r254, 4;
+	add.s32 	%r1599, %r1596, 73;
+	mad.lo.s32 	%r1600, %r254, %r1599, %r1748;
+	add.s32 	%r1762, %r1600, 8;
+	add.s32 	%r1601, %r1596, 64;
+	mov.u32 	%r1764, 64;
+	mad.lo.s32 	%r1761, %r254, %r1601, %r1748;
+	add.s32 	%r1602, %r1596, 65;
+	mad.lo.s32 	%r1760, %r254, %r1602, %r1748;
+	add.s32 	%r1759, %r133, 65;
+	add.s64 	%rd421, %rd58, 512;
 
 $L__BB2_115:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1905, %f1906, %f1907, %f1908}, [%rd422+-512];
-	add.s32 	%r1602, %r131, %r1765;
-	setp.ge.s32 	%p106, %r1602, %r1724;
-	setp.lt.s32 	%p107, %r1750, 1;
+	ld.shared.v4.f32 	{%f1905, %f1906, %f1907, %f1908}, [%rd421+-512];
+	add.s32 	%r1603, %r133, %r1764;
+	setp.ge.s32 	%p106, %r1603, %r1723;
+	setp.lt.s32 	%p107, %r1749, 1;
 	or.pred  	%p108, %p106, %p107;
 	@%p108 bra 	$L__BB2_120;
 
@@ -5564,7 +5572,7 @@ $L__BB2_115:
 	mul.f32 	%f1912, %f1905, 0f3D922278;
 	fma.rn.f32 	%f1913, %f1905, %f1912, 0f3FCC422A;
 	mul.f32 	%f1914, %f1905, %f1913;
-	setp.eq.s32 	%p110, %r253, 1;
+	setp.eq.s32 	%p110, %r255, 1;
 	selp.f32 	%f1915, %f1905, %f1914, %p110;
 	mul.f32 	%f1910, %f1915, 0fBFB8AA3B;
 	// begin inline asm
@@ -5576,25 +5584,25 @@ $L__BB2_115:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs24, %f1911;
 	// end inline asm
-	mul.wide.u32 	%rd245, %r1762, 2;
-	add.s64 	%rd246, %rd1, %rd245;
-	st.global.u16 	[%rd246], %rs24;
+	mul.wide.u32 	%rd244, %r1761, 2;
+	add.s64 	%rd245, %rd1, %rd244;
+	st.global.u16 	[%rd245], %rs24;
 	bra.uni 	$L__BB2_120;
 
 $L__BB2_118:
-	setp.lt.s32 	%p111, %r1750, 9;
-	mul.wide.u32 	%rd247, %r1762, 4;
-	add.s64 	%rd248, %rd1, %rd247;
-	st.global.f32 	[%rd248], %f1905;
+	setp.lt.s32 	%p111, %r1749, 9;
+	mul.wide.u32 	%rd246, %r1761, 4;
+	add.s64 	%rd247, %rd1, %rd246;
+	st.global.f32 	[%rd247], %f1905;
 	@%p111 bra 	$L__BB2_120;
 
-	add.s32 	%r1603, %r1762, 8;
-	mul.wide.u32 	%rd249, %r1603, 4;
-	add.s64 	%rd250, %rd1, %rd249;
-	st.global.f32 	[%rd250], %f1907;
+	add.s32 	%r1604, %r1761, 8;
+	mul.wide.u32 	%rd248, %r1604, 4;
+	add.s64 	%rd249, %rd1, %rd248;
+	st.global.f32 	[%rd249], %f1907;
 
 $L__BB2_120:
-	setp.ge.s32 	%p113, %r1760, %r1724;
+	setp.ge.s32 	%p113, %r1759, %r1723;
 	or.pred  	%p114, %p113, %p107;
 	@%p114 bra 	$L__BB2_125;
 
@@ -5603,7 +5611,7 @@ $L__BB2_120:
 	mul.f32 	%f1921, %f1906, 0f3D922278;
 	fma.rn.f32 	%f1922, %f1906, %f1921, 0f3FCC422A;
 	mul.f32 	%f1923, %f1906, %f1922;
-	setp.eq.s32 	%p116, %r253, 1;
+	setp.eq.s32 	%p116, %r255, 1;
 	selp.f32 	%f1924, %f1906, %f1923, %p116;
 	mul.f32 	%f1919, %f1924, 0fBFB8AA3B;
 	// begin inline asm
@@ -5615,37 +5623,37 @@ $L__BB2_120:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs25, %f1920;
 	// end inline asm
-	mul.wide.u32 	%rd251, %r1761, 2;
-	add.s64 	%rd252, %rd1, %rd251;
-	st.global.u16 	[%rd252], %rs25;
+	mul.wide.u32 	%rd250, %r1760, 2;
+	add.s64 	%rd251, %rd1, %rd250;
+	st.global.u16 	[%rd251], %rs25;
 	bra.uni 	$L__BB2_125;
 
 $L__BB2_123:
-	setp.lt.s32 	%p117, %r1750, 9;
-	mul.wide.u32 	%rd253, %r1761, 4;
-	add.s64 	%rd254, %rd1, %rd253;
-	st.global.f32 	[%rd254], %f1906;
+	setp.lt.s32 	%p117, %r1749, 9;
+	mul.wide.u32 	%rd252, %r1760, 4;
+	add.s64 	%rd253, %rd1, %rd252;
+	st.global.f32 	[%rd253], %f1906;
 	@%p117 bra 	$L__BB2_125;
 
-	add.s32 	%r1604, %r1761, 8;
-	mul.wide.u32 	%rd255, %r1604, 4;
-	add.s64 	%rd256, %rd1, %rd255;
-	st.global.f32 	[%rd256], %f1908;
+	add.s32 	%r1605, %r1760, 8;
+	mul.wide.u32 	%rd254, %r1605, 4;
+	add.s64 	%rd255, %rd1, %rd254;
+	st.global.f32 	[%rd255], %f1908;
 
 $L__BB2_125:
-	ld.shared.v4.f32 	{%f1927, %f1928, %f1929, %f1930}, [%rd422];
-	add.s32 	%r1605, %r1760, 7;
-	setp.ge.s32 	%p119, %r1605, %r1724;
+	ld.shared.v4.f32 	{%f1927, %f1928, %f1929, %f1930}, [%rd421];
+	add.s32 	%r1606, %r1759, 7;
+	setp.ge.s32 	%p119, %r1606, %r1723;
 	or.pred  	%p120, %p119, %p107;
 	@%p120 bra 	$L__BB2_130;
 
-	add.s32 	%r163, %r1764, -8;
+	add.s32 	%r165, %r1763, -8;
 	@%p12 bra 	$L__BB2_128;
 
 	mul.f32 	%f1934, %f1927, 0f3D922278;
 	fma.rn.f32 	%f1935, %f1927, %f1934, 0f3FCC422A;
 	mul.f32 	%f1936, %f1927, %f1935;
-	setp.eq.s32 	%p122, %r253, 1;
+	setp.eq.s32 	%p122, %r255, 1;
 	selp.f32 	%f1937, %f1927, %f1936, %p122;
 	mul.f32 	%f1932, %f1937, 0fBFB8AA3B;
 	// begin inline asm
@@ -5657,35 +5665,35 @@ $L__BB2_125:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs26, %f1933;
 	// end inline asm
-	mul.wide.u32 	%rd257, %r163, 2;
-	add.s64 	%rd258, %rd1, %rd257;
-	st.global.u16 	[%rd258], %rs26;
+	mul.wide.u32 	%rd256, %r165, 2;
+	add.s64 	%rd257, %rd1, %rd256;
+	st.global.u16 	[%rd257], %rs26;
 	bra.uni 	$L__BB2_130;
 
 $L__BB2_128:
-	setp.lt.s32 	%p123, %r1750, 9;
-	mul.wide.u32 	%rd259, %r163, 4;
-	add.s64 	%rd260, %rd1, %rd259;
-	st.global.f32 	[%rd260], %f1927;
+	setp.lt.s32 	%p123, %r1749, 9;
+	mul.wide.u32 	%rd258, %r165, 4;
+	add.s64 	%rd259, %rd1, %rd258;
+	st.global.f32 	[%rd259], %f1927;
 	@%p123 bra 	$L__BB2_130;
 
-	mul.wide.u32 	%rd261, %r1764, 4;
-	add.s64 	%rd262, %rd1, %rd261;
-	st.global.f32 	[%rd262], %f1929;
+	mul.wide.u32 	%rd260, %r1763, 4;
+	add.s64 	%rd261, %rd1, %rd260;
+	st.global.f32 	[%rd261], %f1929;
 
 $L__BB2_130:
-	add.s32 	%r1606, %r1760, 8;
-	setp.ge.s32 	%p125, %r1606, %r1724;
+	add.s32 	%r1607, %r1759, 8;
+	setp.ge.s32 	%p125, %r1607, %r1723;
 	or.pred  	%p126, %p125, %p107;
 	@%p126 bra 	$L__BB2_135;
 
-	add.s32 	%r164, %r1763, -8;
+	add.s32 	%r166, %r1762, -8;
 	@%p12 bra 	$L__BB2_133;
 
 	mul.f32 	%f1943, %f1928, 0f3D922278;
 	fma.rn.f32 	%f1944, %f1928, %f1943, 0f3FCC422A;
 	mul.f32 	%f1945, %f1928, %f1944;
-	setp.eq.s32 	%p128, %r253, 1;
+	setp.eq.s32 	%p128, %r255, 1;
 	selp.f32 	%f1946, %f1928, %f1945, %p128;
 	mul.f32 	%f1941, %f1946, 0fBFB8AA3B;
 	// begin inline asm
@@ -5697,31 +5705,31 @@ $L__BB2_130:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs27, %f1942;
 	// end inline asm
-	mul.wide.u32 	%rd263, %r164, 2;
-	add.s64 	%rd264, %rd1, %rd263;
-	st.global.u16 	[%rd264], %rs27;
+	mul.wide.u32 	%rd262, %r166, 2;
+	add.s64 	%rd263, %rd1, %rd262;
+	st.global.u16 	[%rd263], %rs27;
 	bra.uni 	$L__BB2_135;
 
 $L__BB2_133:
-	setp.lt.s32 	%p129, %r1750, 9;
-	mul.wide.u32 	%rd265, %r164, 4;
-	add.s64 	%rd266, %rd1, %rd265;
-	st.global.f32 	[%rd266], %f1928;
+	setp.lt.s32 	%p129, %r1749, 9;
+	mul.wide.u32 	%rd264, %r166, 4;
+	add.s64 	%rd265, %rd1, %rd264;
+	st.global.f32 	[%rd265], %f1928;
 	@%p129 bra 	$L__BB2_135;
 
-	mul.wide.u32 	%rd267, %r1763, 4;
-	add.s64 	%rd268, %rd1, %rd267;
-	st.global.f32 	[%rd268], %f1930;
+	mul.wide.u32 	%rd266, %r1762, 4;
+	add.s64 	%rd267, %rd1, %rd266;
+	st.global.f32 	[%rd267], %f1930;
 
 $L__BB2_135:
-	add.s32 	%r1765, %r1765, 16;
-	add.s32 	%r1764, %r1764, %r152;
-	add.s32 	%r1763, %r1763, %r152;
-	add.s32 	%r1762, %r1762, %r152;
-	add.s32 	%r1761, %r1761, %r152;
-	add.s32 	%r1760, %r1760, 16;
-	add.s64 	%rd422, %rd422, 1024;
-	setp.eq.s32 	%p130, %r1765, 128;
+	add.s32 	%r1764, %r1764, 16;
+	add.s32 	%r1763, %r1763, %r154;
+	add.s32 	%r1762, %r1762, %r154;
+	add.s32 	%r1761, %r1761, %r154;
+	add.s32 	%r1760, %r1760, %r154;
+	add.s32 	%r1759, %r1759, 16;
+	add.s64 	%rd421, %rd421, 1024;
+	setp.eq.s32 	%p130, %r1764, 128;
 	@%p130 bra 	$L__BB2_158;
 	bra.uni 	$L__BB2_115;
 
@@ -5738,32 +5746,32 @@ $L__BB2_158:
 	bra.uni 	$L__BB2_159;
 
 $L__BB2_181:
-	add.s32 	%r1774, %r131, 9;
-	mul.wide.s32 	%rd323, %r131, 8;
-	add.s64 	%rd324, %rd4, %rd323;
-	add.s64 	%rd427, %rd324, 72;
-	add.s64 	%rd426, %rd58, 512;
-	mov.u32 	%r1775, 8;
+	add.s32 	%r1773, %r133, 9;
+	mul.wide.s32 	%rd322, %r133, 8;
+	add.s64 	%rd323, %rd4, %rd322;
+	add.s64 	%rd426, %rd323, 72;
+	add.s64 	%rd425, %rd58, 512;
+	mov.u32 	%r1774, 8;
 
 $L__BB2_182:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f2045, %f2046, %f2047, %f2048}, [%rd426+-512];
-	add.s32 	%r1648, %r1774, -9;
-	setp.ge.s32 	%p181, %r1648, %r1724;
-	setp.lt.s32 	%p182, %r1752, 1;
+	ld.shared.v4.f32 	{%f2045, %f2046, %f2047, %f2048}, [%rd425+-512];
+	add.s32 	%r1649, %r1773, -9;
+	setp.ge.s32 	%p181, %r1649, %r1723;
+	setp.lt.s32 	%p182, %r1751, 1;
 	or.pred  	%p183, %p181, %p182;
 	@%p183 bra 	$L__BB2_187;
 
-	ld.global.v2.u32 	{%r1649, %r1650}, [%rd427+-72];
-	mov.b32 	%f437, %r1650;
-	add.s32 	%r1653, %r1649, %r132;
-	mad.lo.s32 	%r202, %r1653, %r252, %r1751;
+	ld.global.v2.u32 	{%r1650, %r1651}, [%rd426+-72];
+	mov.b32 	%f437, %r1651;
+	add.s32 	%r1654, %r1650, %r134;
+	mad.lo.s32 	%r204, %r1654, %r254, %r1750;
 	@%p12 bra 	$L__BB2_185;
 
 	mul.f32 	%f2052, %f2045, 0f3D922278;
 	fma.rn.f32 	%f2053, %f2045, %f2052, 0f3FCC422A;
 	mul.f32 	%f2054, %f2045, %f2053;
-	setp.eq.s32 	%p185, %r253, 1;
+	setp.eq.s32 	%p185, %r255, 1;
 	selp.f32 	%f2055, %f2045, %f2054, %p185;
 	mul.f32 	%f2050, %f2055, 0fBFB8AA3B;
 	// begin inline asm
@@ -5775,41 +5783,41 @@ $L__BB2_182:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs36, %f2051;
 	// end inline asm
-	mul.wide.u32 	%rd327, %r202, 2;
-	add.s64 	%rd328, %rd1, %rd327;
-	st.global.u16 	[%rd328], %rs36;
+	mul.wide.u32 	%rd326, %r204, 2;
+	add.s64 	%rd327, %rd1, %rd326;
+	st.global.u16 	[%rd327], %rs36;
 	bra.uni 	$L__BB2_187;
 
 $L__BB2_185:
-	setp.lt.s32 	%p186, %r1752, 9;
-	mul.wide.u32 	%rd329, %r202, 4;
-	add.s64 	%rd330, %rd1, %rd329;
+	setp.lt.s32 	%p186, %r1751, 9;
+	mul.wide.u32 	%rd328, %r204, 4;
+	add.s64 	%rd329, %rd1, %rd328;
 	mul.f32 	%f2058, %f2045, %f437;
-	st.global.f32 	[%rd330], %f2058;
+	st.global.f32 	[%rd329], %f2058;
 	@%p186 bra 	$L__BB2_187;
 
-	add.s32 	%r1654, %r202, 8;
-	mul.wide.u32 	%rd331, %r1654, 4;
-	add.s64 	%rd332, %rd1, %rd331;
+	add.s32 	%r1655, %r204, 8;
+	mul.wide.u32 	%rd330, %r1655, 4;
+	add.s64 	%rd331, %rd1, %rd330;
 	mul.f32 	%f2059, %f2047, %f437;
-	st.global.f32 	[%rd332], %f2059;
+	st.global.f32 	[%rd331], %f2059;
 
 $L__BB2_187:
-	add.s32 	%r1655, %r1774, -8;
-	setp.ge.s32 	%p188, %r1655, %r1724;
+	add.s32 	%r1656, %r1773, -8;
+	setp.ge.s32 	%p188, %r1656, %r1723;
 	or.pred  	%p189, %p188, %p182;
 	@%p189 bra 	$L__BB2_192;
 
-	ld.global.v2.u32 	{%r1656, %r1657}, [%rd427+-64];
-	mov.b32 	%f438, %r1657;
-	add.s32 	%r1660, %r1656, %r132;
-	mad.lo.s32 	%r203, %r1660, %r252, %r1751;
+	ld.global.v2.u32 	{%r1657, %r1658}, [%rd426+-64];
+	mov.b32 	%f438, %r1658;
+	add.s32 	%r1661, %r1657, %r134;
+	mad.lo.s32 	%r205, %r1661, %r254, %r1750;
 	@%p12 bra 	$L__BB2_190;
 
 	mul.f32 	%f2063, %f2046, 0f3D922278;
 	fma.rn.f32 	%f2064, %f2046, %f2063, 0f3FCC422A;
 	mul.f32 	%f2065, %f2046, %f2064;
-	setp.eq.s32 	%p191, %r253, 1;
+	setp.eq.s32 	%p191, %r255, 1;
 	selp.f32 	%f2066, %f2046, %f2065, %p191;
 	mul.f32 	%f2061, %f2066, 0fBFB8AA3B;
 	// begin inline asm
@@ -5821,42 +5829,42 @@ $L__BB2_187:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs37, %f2062;
 	// end inline asm
-	mul.wide.u32 	%rd333, %r203, 2;
-	add.s64 	%rd334, %rd1, %rd333;
-	st.global.u16 	[%rd334], %rs37;
+	mul.wide.u32 	%rd332, %r205, 2;
+	add.s64 	%rd333, %rd1, %rd332;
+	st.global.u16 	[%rd333], %rs37;
 	bra.uni 	$L__BB2_192;
 
 $L__BB2_190:
-	setp.lt.s32 	%p192, %r1752, 9;
-	mul.wide.u32 	%rd335, %r203, 4;
-	add.s64 	%rd336, %rd1, %rd335;
+	setp.lt.s32 	%p192, %r1751, 9;
+	mul.wide.u32 	%rd334, %r205, 4;
+	add.s64 	%rd335, %rd1, %rd334;
 	mul.f32 	%f2069, %f2046, %f438;
-	st.global.f32 	[%rd336], %f2069;
+	st.global.f32 	[%rd335], %f2069;
 	@%p192 bra 	$L__BB2_192;
 
-	add.s32 	%r1661, %r203, 8;
-	mul.wide.u32 	%rd337, %r1661, 4;
-	add.s64 	%rd338, %rd1, %rd337;
+	add.s32 	%r1662, %r205, 8;
+	mul.wide.u32 	%rd336, %r1662, 4;
+	add.s64 	%rd337, %rd1, %rd336;
 	mul.f32 	%f2070, %f2048, %f438;
-	st.global.f32 	[%rd338], %f2070;
+	st.global.f32 	[%rd337], %f2070;
 
 $L__BB2_192:
-	ld.shared.v4.f32 	{%f2071, %f2072, %f2073, %f2074}, [%rd426];
-	add.s32 	%r1662, %r1774, -1;
-	setp.ge.s32 	%p194, %r1662, %r1724;
+	ld.shared.v4.f32 	{%f2071, %f2072, %f2073, %f2074}, [%rd425];
+	add.s32 	%r1663, %r1773, -1;
+	setp.ge.s32 	%p194, %r1663, %r1723;
 	or.pred  	%p195, %p194, %p182;
 	@%p195 bra 	$L__BB2_197;
 
-	ld.global.v2.u32 	{%r1663, %r1664}, [%rd427+-8];
-	mov.b32 	%f443, %r1664;
-	add.s32 	%r1667, %r1663, %r132;
-	mad.lo.s32 	%r204, %r1667, %r252, %r1751;
+	ld.global.v2.u32 	{%r1664, %r1665}, [%rd426+-8];
+	mov.b32 	%f443, %r1665;
+	add.s32 	%r1668, %r1664, %r134;
+	mad.lo.s32 	%r206, %r1668, %r254, %r1750;
 	@%p12 bra 	$L__BB2_195;
 
 	mul.f32 	%f2078, %f2071, 0f3D922278;
 	fma.rn.f32 	%f2079, %f2071, %f2078, 0f3FCC422A;
 	mul.f32 	%f2080, %f2071, %f2079;
-	setp.eq.s32 	%p197, %r253, 1;
+	setp.eq.s32 	%p197, %r255, 1;
 	selp.f32 	%f2081, %f2071, %f2080, %p197;
 	mul.f32 	%f2076, %f2081, 0fBFB8AA3B;
 	// begin inline asm
@@ -5868,40 +5876,40 @@ $L__BB2_192:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs38, %f2077;
 	// end inline asm
-	mul.wide.u32 	%rd339, %r204, 2;
-	add.s64 	%rd340, %rd1, %rd339;
-	st.global.u16 	[%rd340], %rs38;
+	mul.wide.u32 	%rd338, %r206, 2;
+	add.s64 	%rd339, %rd1, %rd338;
+	st.global.u16 	[%rd339], %rs38;
 	bra.uni 	$L__BB2_197;
 
 $L__BB2_195:
-	setp.lt.s32 	%p198, %r1752, 9;
-	mul.wide.u32 	%rd341, %r204, 4;
-	add.s64 	%rd342, %rd1, %rd341;
+	setp.lt.s32 	%p198, %r1751, 9;
+	mul.wide.u32 	%rd340, %r206, 4;
+	add.s64 	%rd341, %rd1, %rd340;
 	mul.f32 	%f2084, %f2071, %f443;
-	st.global.f32 	[%rd342], %f2084;
+	st.global.f32 	[%rd341], %f2084;
 	@%p198 bra 	$L__BB2_197;
 
-	add.s32 	%r1668, %r204, 8;
-	mul.wide.u32 	%rd343, %r1668, 4;
-	add.s64 	%rd344, %rd1, %rd343;
+	add.s32 	%r1669, %r206, 8;
+	mul.wide.u32 	%rd342, %r1669, 4;
+	add.s64 	%rd343, %rd1, %rd342;
 	mul.f32 	%f2085, %f2073, %f443;
-	st.global.f32 	[%rd344], %f2085;
+	st.global.f32 	[%rd343], %f2085;
 
 $L__BB2_197:
-	setp.ge.s32 	%p200, %r1774, %r1724;
+	setp.ge.s32 	%p200, %r1773, %r1723;
 	or.pred  	%p201, %p200, %p182;
 	@%p201 bra 	$L__BB2_202;
 
-	ld.global.v2.u32 	{%r1669, %r1670}, [%rd427];
-	mov.b32 	%f444, %r1670;
-	add.s32 	%r1673, %r1669, %r132;
-	mad.lo.s32 	%r205, %r1673, %r252, %r1751;
+	ld.global.v2.u32 	{%r1670, %r1671}, [%rd426];
+	mov.b32 	%f444, %r1671;
+	add.s32 	%r1674, %r1670, %r134;
+	mad.lo.s32 	%r207, %r1674, %r254, %r1750;
 	@%p12 bra 	$L__BB2_200;
 
 	mul.f32 	%f2089, %f2072, 0f3D922278;
 	fma.rn.f32 	%f2090, %f2072, %f2089, 0f3FCC422A;
 	mul.f32 	%f2091, %f2072, %f2090;
-	setp.eq.s32 	%p203, %r253, 1;
+	setp.eq.s32 	%p203, %r255, 1;
 	selp.f32 	%f2092, %f2072, %f2091, %p203;
 	mul.f32 	%f2087, %f2092, 0fBFB8AA3B;
 	// begin inline asm
@@ -5913,55 +5921,55 @@ $L__BB2_197:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs39, %f2088;
 	// end inline asm
-	mul.wide.u32 	%rd345, %r205, 2;
-	add.s64 	%rd346, %rd1, %rd345;
-	st.global.u16 	[%rd346], %rs39;
+	mul.wide.u32 	%rd344, %r207, 2;
+	add.s64 	%rd345, %rd1, %rd344;
+	st.global.u16 	[%rd345], %rs39;
 	bra.uni 	$L__BB2_202;
 
 $L__BB2_200:
-	setp.lt.s32 	%p204, %r1752, 9;
-	mul.wide.u32 	%rd347, %r205, 4;
-	add.s64 	%rd348, %rd1, %rd347;
+	setp.lt.s32 	%p204, %r1751, 9;
+	mul.wide.u32 	%rd346, %r207, 4;
+	add.s64 	%rd347, %rd1, %rd346;
 	mul.f32 	%f2095, %f2072, %f444;
-	st.global.f32 	[%rd348], %f2095;
+	st.global.f32 	[%rd347], %f2095;
 	@%p204 bra 	$L__BB2_202;
 
-	add.s32 	%r1674, %r205, 8;
-	mul.wide.u32 	%rd349, %r1674, 4;
-	add.s64 	%rd350, %rd1, %rd349;
+	add.s32 	%r1675, %r207, 8;
+	mul.wide.u32 	%rd348, %r1675, 4;
+	add.s64 	%rd349, %rd1, %rd348;
 	mul.f32 	%f2096, %f2074, %f444;
-	st.global.f32 	[%rd350], %f2096;
+	st.global.f32 	[%rd349], %f2096;
 
 $L__BB2_202:
-	add.s32 	%r1775, %r1775, 16;
 	add.s32 	%r1774, %r1774, 16;
-	add.s64 	%rd427, %rd427, 128;
-	add.s64 	%rd426, %rd426, 1024;
-	setp.ne.s32 	%p205, %r1775, 72;
+	add.s32 	%r1773, %r1773, 16;
+	add.s64 	%rd426, %rd426, 128;
+	add.s64 	%rd425, %rd425, 1024;
+	setp.ne.s32 	%p205, %r1774, 72;
 	@%p205 bra 	$L__BB2_182;
 	bra.uni 	$L__BB2_203;
 
 $L__BB2_159:
-	add.s32 	%r1636, %r131, %r132;
-	add.s32 	%r1637, %r1636, 8;
-	mov.u32 	%r1773, 8;
-	mad.lo.s32 	%r1638, %r252, %r1637, %r1751;
-	add.s32 	%r1772, %r1638, 8;
-	shl.b32 	%r181, %r252, 4;
-	add.s32 	%r1639, %r1636, 9;
-	mad.lo.s32 	%r1640, %r252, %r1639, %r1751;
-	add.s32 	%r1771, %r1640, 8;
-	add.s64 	%rd425, %rd58, 512;
-	mad.lo.s32 	%r1770, %r252, %r1636, %r1751;
-	add.s32 	%r1641, %r1636, 1;
-	mad.lo.s32 	%r1769, %r252, %r1641, %r1751;
-	mov.u32 	%r1768, %r131;
+	add.s32 	%r1637, %r133, %r134;
+	add.s32 	%r1638, %r1637, 8;
+	mov.u32 	%r1772, 8;
+	mad.lo.s32 	%r1639, %r254, %r1638, %r1750;
+	add.s32 	%r1771, %r1639, 8;
+	shl.b32 	%r183, %r254, 4;
+	add.s32 	%r1640, %r1637, 9;
+	mad.lo.s32 	%r1641, %r254, %r1640, %r1750;
+	add.s32 	%r1770, %r1641, 8;
+	add.s64 	%rd424, %rd58, 512;
+	mad.lo.s32 	%r1769, %r254, %r1637, %r1750;
+	add.s32 	%r1642, %r1637, 1;
+	mad.lo.s32 	%r1768, %r254, %r1642, %r1750;
+	mov.u32 	%r1767, %r133;
 
 $L__BB2_160:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f2001, %f2002, %f2003, %f2004}, [%rd425+-512];
-	setp.ge.s32 	%p156, %r1768, %r1724;
-	setp.lt.s32 	%p157, %r1752, 1;
+	ld.shared.v4.f32 	{%f2001, %f2002, %f2003, %f2004}, [%rd424+-512];
+	setp.ge.s32 	%p156, %r1767, %r1723;
+	setp.lt.s32 	%p157, %r1751, 1;
 	or.pred  	%p158, %p156, %p157;
 	@%p158 bra 	$L__BB2_165;
 
@@ -5970,7 +5978,7 @@ $L__BB2_160:
 	mul.f32 	%f2008, %f2001, 0f3D922278;
 	fma.rn.f32 	%f2009, %f2001, %f2008, 0f3FCC422A;
 	mul.f32 	%f2010, %f2001, %f2009;
-	setp.eq.s32 	%p160, %r253, 1;
+	setp.eq.s32 	%p160, %r255, 1;
 	selp.f32 	%f2011, %f2001, %f2010, %p160;
 	mul.f32 	%f2006, %f2011, 0fBFB8AA3B;
 	// begin inline asm
@@ -5982,26 +5990,26 @@ $L__BB2_160:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs32, %f2007;
 	// end inline asm
-	mul.wide.u32 	%rd299, %r1770, 2;
-	add.s64 	%rd300, %rd1, %rd299;
-	st.global.u16 	[%rd300], %rs32;
+	mul.wide.u32 	%rd298, %r1769, 2;
+	add.s64 	%rd299, %rd1, %rd298;
+	st.global.u16 	[%rd299], %rs32;
 	bra.uni 	$L__BB2_165;
 
 $L__BB2_163:
-	setp.lt.s32 	%p161, %r1752, 9;
-	mul.wide.u32 	%rd301, %r1770, 4;
-	add.s64 	%rd302, %rd1, %rd301;
-	st.global.f32 	[%rd302], %f2001;
+	setp.lt.s32 	%p161, %r1751, 9;
+	mul.wide.u32 	%rd300, %r1769, 4;
+	add.s64 	%rd301, %rd1, %rd300;
+	st.global.f32 	[%rd301], %f2001;
 	@%p161 bra 	$L__BB2_165;
 
-	add.s32 	%r1642, %r1770, 8;
-	mul.wide.u32 	%rd303, %r1642, 4;
-	add.s64 	%rd304, %rd1, %rd303;
-	st.global.f32 	[%rd304], %f2003;
+	add.s32 	%r1643, %r1769, 8;
+	mul.wide.u32 	%rd302, %r1643, 4;
+	add.s64 	%rd303, %rd1, %rd302;
+	st.global.f32 	[%rd303], %f2003;
 
 $L__BB2_165:
-	add.s32 	%r1643, %r1768, 1;
-	setp.ge.s32 	%p163, %r1643, %r1724;
+	add.s32 	%r1644, %r1767, 1;
+	setp.ge.s32 	%p163, %r1644, %r1723;
 	or.pred  	%p164, %p163, %p157;
 	@%p164 bra 	$L__BB2_170;
 
@@ -6010,7 +6018,7 @@ $L__BB2_165:
 	mul.f32 	%f2017, %f2002, 0f3D922278;
 	fma.rn.f32 	%f2018, %f2002, %f2017, 0f3FCC422A;
 	mul.f32 	%f2019, %f2002, %f2018;
-	setp.eq.s32 	%p166, %r253, 1;
+	setp.eq.s32 	%p166, %r255, 1;
 	selp.f32 	%f2020, %f2002, %f2019, %p166;
 	mul.f32 	%f2015, %f2020, 0fBFB8AA3B;
 	// begin inline asm
@@ -6022,37 +6030,37 @@ $L__BB2_165:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs33, %f2016;
 	// end inline asm
-	mul.wide.u32 	%rd305, %r1769, 2;
-	add.s64 	%rd306, %rd1, %rd305;
-	st.global.u16 	[%rd306], %rs33;
+	mul.wide.u32 	%rd304, %r1768, 2;
+	add.s64 	%rd305, %rd1, %rd304;
+	st.global.u16 	[%rd305], %rs33;
 	bra.uni 	$L__BB2_170;
 
 $L__BB2_168:
-	setp.lt.s32 	%p167, %r1752, 9;
-	mul.wide.u32 	%rd307, %r1769, 4;
-	add.s64 	%rd308, %rd1, %rd307;
-	st.global.f32 	[%rd308], %f2002;
+	setp.lt.s32 	%p167, %r1751, 9;
+	mul.wide.u32 	%rd306, %r1768, 4;
+	add.s64 	%rd307, %rd1, %rd306;
+	st.global.f32 	[%rd307], %f2002;
 	@%p167 bra 	$L__BB2_170;
 
-	add.s32 	%r1644, %r1769, 8;
-	mul.wide.u32 	%rd309, %r1644, 4;
-	add.s64 	%rd310, %rd1, %rd309;
-	st.global.f32 	[%rd310], %f2004;
+	add.s32 	%r1645, %r1768, 8;
+	mul.wide.u32 	%rd308, %r1645, 4;
+	add.s64 	%rd309, %rd1, %rd308;
+	st.global.f32 	[%rd309], %f2004;
 
 $L__BB2_170:
-	ld.shared.v4.f32 	{%f2023, %f2024, %f2025, %f2026}, [%rd425];
-	add.s32 	%r1645, %r1768, 8;
-	setp.ge.s32 	%p169, %r1645, %r1724;
+	ld.shared.v4.f32 	{%f2023, %f2024, %f2025, %f2026}, [%rd424];
+	add.s32 	%r1646, %r1767, 8;
+	setp.ge.s32 	%p169, %r1646, %r1723;
 	or.pred  	%p170, %p169, %p157;
 	@%p170 bra 	$L__BB2_175;
 
-	add.s32 	%r191, %r1772, -8;
+	add.s32 	%r193, %r1771, -8;
 	@%p12 bra 	$L__BB2_173;
 
 	mul.f32 	%f2030, %f2023, 0f3D922278;
 	fma.rn.f32 	%f2031, %f2023, %f2030, 0f3FCC422A;
 	mul.f32 	%f2032, %f2023, %f2031;
-	setp.eq.s32 	%p172, %r253, 1;
+	setp.eq.s32 	%p172, %r255, 1;
 	selp.f32 	%f2033, %f2023, %f2032, %p172;
 	mul.f32 	%f2028, %f2033, 0fBFB8AA3B;
 	// begin inline asm
@@ -6064,35 +6072,35 @@ $L__BB2_170:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs34, %f2029;
 	// end inline asm
-	mul.wide.u32 	%rd311, %r191, 2;
-	add.s64 	%rd312, %rd1, %rd311;
-	st.global.u16 	[%rd312], %rs34;
+	mul.wide.u32 	%rd310, %r193, 2;
+	add.s64 	%rd311, %rd1, %rd310;
+	st.global.u16 	[%rd311], %rs34;
 	bra.uni 	$L__BB2_175;
 
 $L__BB2_173:
-	setp.lt.s32 	%p173, %r1752, 9;
-	mul.wide.u32 	%rd313, %r191, 4;
-	add.s64 	%rd314, %rd1, %rd313;
-	st.global.f32 	[%rd314], %f2023;
+	setp.lt.s32 	%p173, %r1751, 9;
+	mul.wide.u32 	%rd312, %r193, 4;
+	add.s64 	%rd313, %rd1, %rd312;
+	st.global.f32 	[%rd313], %f2023;
 	@%p173 bra 	$L__BB2_175;
 
-	mul.wide.u32 	%rd315, %r1772, 4;
-	add.s64 	%rd316, %rd1, %rd315;
-	st.global.f32 	[%rd316], %f2025;
+	mul.wide.u32 	%rd314, %r1771, 4;
+	add.s64 	%rd315, %rd1, %rd314;
+	st.global.f32 	[%rd315], %f2025;
 
 $L__BB2_175:
-	add.s32 	%r1646, %r1768, 9;
-	setp.ge.s32 	%p175, %r1646, %r1724;
+	add.s32 	%r1647, %r1767, 9;
+	setp.ge.s32 	%p175, %r1647, %r1723;
 	or.pred  	%p176, %p175, %p157;
 	@%p176 bra 	$L__BB2_180;
 
-	add.s32 	%r192, %r1771, -8;
+	add.s32 	%r194, %r1770, -8;
 	@%p12 bra 	$L__BB2_178;
 
 	mul.f32 	%f2039, %f2024, 0f3D922278;
 	fma.rn.f32 	%f2040, %f2024, %f2039, 0f3FCC422A;
 	mul.f32 	%f2041, %f2024, %f2040;
-	setp.eq.s32 	%p178, %r253, 1;
+	setp.eq.s32 	%p178, %r255, 1;
 	selp.f32 	%f2042, %f2024, %f2041, %p178;
 	mul.f32 	%f2037, %f2042, 0fBFB8AA3B;
 	// begin inline asm
@@ -6104,31 +6112,31 @@ $L__BB2_175:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs35, %f2038;
 	// end inline asm
-	mul.wide.u32 	%rd317, %r192, 2;
-	add.s64 	%rd318, %rd1, %rd317;
-	st.global.u16 	[%rd318], %rs35;
+	mul.wide.u32 	%rd316, %r194, 2;
+	add.s64 	%rd317, %rd1, %rd316;
+	st.global.u16 	[%rd317], %rs35;
 	bra.uni 	$L__BB2_180;
 
 $L__BB2_178:
-	setp.lt.s32 	%p179, %r1752, 9;
-	mul.wide.u32 	%rd319, %r192, 4;
-	add.s64 	%rd320, %rd1, %rd319;
-	st.global.f32 	[%rd320], %f2024;
+	setp.lt.s32 	%p179, %r1751, 9;
+	mul.wide.u32 	%rd318, %r194, 4;
+	add.s64 	%rd319, %rd1, %rd318;
+	st.global.f32 	[%rd319], %f2024;
 	@%p179 bra 	$L__BB2_180;
 
-	mul.wide.u32 	%rd321, %r1771, 4;
-	add.s64 	%rd322, %rd1, %rd321;
-	st.global.f32 	[%rd322], %f2026;
+	mul.wide.u32 	%rd320, %r1770, 4;
+	add.s64 	%rd321, %rd1, %rd320;
+	st.global.f32 	[%rd321], %f2026;
 
 $L__BB2_180:
-	add.s32 	%r1773, %r1773, 16;
-	add.s32 	%r1772, %r1772, %r181;
-	add.s32 	%r1771, %r1771, %r181;
-	add.s64 	%rd425, %rd425, 1024;
-	add.s32 	%r1770, %r1770, %r181;
-	add.s32 	%r1769, %r1769, %r181;
-	add.s32 	%r1768, %r1768, 16;
-	setp.eq.s32 	%p180, %r1773, 72;
+	add.s32 	%r1772, %r1772, 16;
+	add.s32 	%r1771, %r1771, %r183;
+	add.s32 	%r1770, %r1770, %r183;
+	add.s64 	%rd424, %rd424, 1024;
+	add.s32 	%r1769, %r1769, %r183;
+	add.s32 	%r1768, %r1768, %r183;
+	add.s32 	%r1767, %r1767, 16;
+	setp.eq.s32 	%p180, %r1772, 72;
 	@%p180 bra 	$L__BB2_203;
 	bra.uni 	$L__BB2_160;
 
@@ -6145,34 +6153,34 @@ $L__BB2_203:
 	bra.uni 	$L__BB2_204;
 
 $L__BB2_226:
-	add.s64 	%rd430, %rd58, 512;
-	add.s32 	%r1782, %r131, 73;
-	mul.wide.s32 	%rd379, %r131, 8;
-	add.s64 	%rd380, %rd4, %rd379;
-	add.s64 	%rd429, %rd380, 584;
-	mov.u32 	%r1783, 64;
+	add.s64 	%rd429, %rd58, 512;
+	add.s32 	%r1781, %r133, 73;
+	mul.wide.s32 	%rd378, %r133, 8;
+	add.s64 	%rd379, %rd4, %rd378;
+	add.s64 	%rd428, %rd379, 584;
+	mov.u32 	%r1782, 64;
 
 $L__BB2_227:
 	.pragma "nounroll";
-	add.s64 	%rd87, %rd430, -512;
-	ld.shared.v4.f32 	{%f2141, %f2142, %f2143, %f2144}, [%rd430+-512];
-	add.s32 	%r1689, %r131, %r1783;
-	setp.ge.s32 	%p231, %r1689, %r1724;
-	setp.lt.s32 	%p232, %r1752, 1;
+	add.s64 	%rd87, %rd429, -512;
+	ld.shared.v4.f32 	{%f2141, %f2142, %f2143, %f2144}, [%rd429+-512];
+	add.s32 	%r1690, %r133, %r1782;
+	setp.ge.s32 	%p231, %r1690, %r1723;
+	setp.lt.s32 	%p232, %r1751, 1;
 	or.pred  	%p233, %p231, %p232;
-	add.s64 	%rd88, %rd429, -72;
+	add.s64 	%rd88, %rd428, -72;
 	@%p233 bra 	$L__BB2_232;
 
-	ld.global.v2.u32 	{%r1690, %r1691}, [%rd88];
-	mov.b32 	%f457, %r1691;
-	add.s32 	%r1694, %r1690, %r132;
-	mad.lo.s32 	%r231, %r1694, %r252, %r1751;
+	ld.global.v2.u32 	{%r1691, %r1692}, [%rd88];
+	mov.b32 	%f457, %r1692;
+	add.s32 	%r1695, %r1691, %r134;
+	mad.lo.s32 	%r233, %r1695, %r254, %r1750;
 	@%p12 bra 	$L__BB2_230;
 
 	mul.f32 	%f2148, %f2141, 0f3D922278;
 	fma.rn.f32 	%f2149, %f2141, %f2148, 0f3FCC422A;
 	mul.f32 	%f2150, %f2141, %f2149;
-	setp.eq.s32 	%p235, %r253, 1;
+	setp.eq.s32 	%p235, %r255, 1;
 	selp.f32 	%f2151, %f2141, %f2150, %p235;
 	mul.f32 	%f2146, %f2151, 0fBFB8AA3B;
 	// begin inline asm
@@ -6184,41 +6192,41 @@ $L__BB2_227:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs44, %f2147;
 	// end inline asm
-	mul.wide.u32 	%rd381, %r231, 2;
-	add.s64 	%rd382, %rd1, %rd381;
-	st.global.u16 	[%rd382], %rs44;
+	mul.wide.u32 	%rd380, %r233, 2;
+	add.s64 	%rd381, %rd1, %rd380;
+	st.global.u16 	[%rd381], %rs44;
 	bra.uni 	$L__BB2_232;
 
 $L__BB2_230:
-	setp.lt.s32 	%p236, %r1752, 9;
-	mul.wide.u32 	%rd383, %r231, 4;
-	add.s64 	%rd384, %rd1, %rd383;
+	setp.lt.s32 	%p236, %r1751, 9;
+	mul.wide.u32 	%rd382, %r233, 4;
+	add.s64 	%rd383, %rd1, %rd382;
 	mul.f32 	%f2154, %f2141, %f457;
-	st.global.f32 	[%rd384], %f2154;
+	st.global.f32 	[%rd383], %f2154;
 	@%p236 bra 	$L__BB2_232;
 
-	add.s32 	%r1695, %r231, 8;
-	mul.wide.u32 	%rd385, %r1695, 4;
-	add.s64 	%rd386, %rd1, %rd385;
+	add.s32 	%r1696, %r233, 8;
+	mul.wide.u32 	%rd384, %r1696, 4;
+	add.s64 	%rd385, %rd1, %rd384;
 	mul.f32 	%f2155, %f2143, %f457;
-	st.global.f32 	[%rd386], %f2155;
+	st.global.f32 	[%rd385], %f2155;
 
 $L__BB2_232:
-	add.s32 	%r1696, %r1782, -8;
-	setp.ge.s32 	%p238, %r1696, %r1724;
+	add.s32 	%r1697, %r1781, -8;
+	setp.ge.s32 	%p238, %r1697, %r1723;
 	or.pred  	%p239, %p238, %p232;
 	@%p239 bra 	$L__BB2_237;
 
-	ld.global.v2.u32 	{%r1697, %r1698}, [%rd88+8];
-	mov.b32 	%f458, %r1698;
-	add.s32 	%r1701, %r1697, %r132;
-	mad.lo.s32 	%r232, %r1701, %r252, %r1751;
+	ld.global.v2.u32 	{%r1698, %r1699}, [%rd88+8];
+	mov.b32 	%f458, %r1699;
+	add.s32 	%r1702, %r1698, %r134;
+	mad.lo.s32 	%r234, %r1702, %r254, %r1750;
 	@%p12 bra 	$L__BB2_235;
 
 	mul.f32 	%f2159, %f2142, 0f3D922278;
 	fma.rn.f32 	%f2160, %f2142, %f2159, 0f3FCC422A;
 	mul.f32 	%f2161, %f2142, %f2160;
-	setp.eq.s32 	%p241, %r253, 1;
+	setp.eq.s32 	%p241, %r255, 1;
 	selp.f32 	%f2162, %f2142, %f2161, %p241;
 	mul.f32 	%f2157, %f2162, 0fBFB8AA3B;
 	// begin inline asm
@@ -6230,42 +6238,42 @@ $L__BB2_232:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs45, %f2158;
 	// end inline asm
-	mul.wide.u32 	%rd387, %r232, 2;
-	add.s64 	%rd388, %rd1, %rd387;
-	st.global.u16 	[%rd388], %rs45;
+	mul.wide.u32 	%rd386, %r234, 2;
+	add.s64 	%rd387, %rd1, %rd386;
+	st.global.u16 	[%rd387], %rs45;
 	bra.uni 	$L__BB2_237;
 
 $L__BB2_235:
-	setp.lt.s32 	%p242, %r1752, 9;
-	mul.wide.u32 	%rd389, %r232, 4;
-	add.s64 	%rd390, %rd1, %rd389;
+	setp.lt.s32 	%p242, %r1751, 9;
+	mul.wide.u32 	%rd388, %r234, 4;
+	add.s64 	%rd389, %rd1, %rd388;
 	mul.f32 	%f2165, %f2142, %f458;
-	st.global.f32 	[%rd390], %f2165;
+	st.global.f32 	[%rd389], %f2165;
 	@%p242 bra 	$L__BB2_237;
 
-	add.s32 	%r1702, %r232, 8;
-	mul.wide.u32 	%rd391, %r1702, 4;
-	add.s64 	%rd392, %rd1, %rd391;
+	add.s32 	%r1703, %r234, 8;
+	mul.wide.u32 	%rd390, %r1703, 4;
+	add.s64 	%rd391, %rd1, %rd390;
 	mul.f32 	%f2166, %f2144, %f458;
-	st.global.f32 	[%rd392], %f2166;
+	st.global.f32 	[%rd391], %f2166;
 
 $L__BB2_237:
 	ld.shared.v4.f32 	{%f2167, %f2168, %f2169, %f2170}, [%rd87+512];
-	add.s32 	%r1703, %r1782, -1;
-	setp.ge.s32 	%p244, %r1703, %r1724;
+	add.s32 	%r1704, %r1781, -1;
+	setp.ge.s32 	%p244, %r1704, %r1723;
 	or.pred  	%p245, %p244, %p232;
 	@%p245 bra 	$L__BB2_242;
 
-	ld.global.v2.u32 	{%r1704, %r1705}, [%rd88+64];
-	mov.b32 	%f463, %r1705;
-	add.s32 	%r1708, %r1704, %r132;
-	mad.lo.s32 	%r233, %r1708, %r252, %r1751;
+	ld.global.v2.u32 	{%r1705, %r1706}, [%rd88+64];
+	mov.b32 	%f463, %r1706;
+	add.s32 	%r1709, %r1705, %r134;
+	mad.lo.s32 	%r235, %r1709, %r254, %r1750;
 	@%p12 bra 	$L__BB2_240;
 
 	mul.f32 	%f2174, %f2167, 0f3D922278;
 	fma.rn.f32 	%f2175, %f2167, %f2174, 0f3FCC422A;
 	mul.f32 	%f2176, %f2167, %f2175;
-	setp.eq.s32 	%p247, %r253, 1;
+	setp.eq.s32 	%p247, %r255, 1;
 	selp.f32 	%f2177, %f2167, %f2176, %p247;
 	mul.f32 	%f2172, %f2177, 0fBFB8AA3B;
 	// begin inline asm
@@ -6277,40 +6285,40 @@ $L__BB2_237:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs46, %f2173;
 	// end inline asm
-	mul.wide.u32 	%rd393, %r233, 2;
-	add.s64 	%rd394, %rd1, %rd393;
-	st.global.u16 	[%rd394], %rs46;
+	mul.wide.u32 	%rd392, %r235, 2;
+	add.s64 	%rd393, %rd1, %rd392;
+	st.global.u16 	[%rd393], %rs46;
 	bra.uni 	$L__BB2_242;
 
 $L__BB2_240:
-	setp.lt.s32 	%p248, %r1752, 9;
-	mul.wide.u32 	%rd395, %r233, 4;
-	add.s64 	%rd396, %rd1, %rd395;
+	setp.lt.s32 	%p248, %r1751, 9;
+	mul.wide.u32 	%rd394, %r235, 4;
+	add.s64 	%rd395, %rd1, %rd394;
 	mul.f32 	%f2180, %f2167, %f463;
-	st.global.f32 	[%rd396], %f2180;
+	st.global.f32 	[%rd395], %f2180;
 	@%p248 bra 	$L__BB2_242;
 
-	add.s32 	%r1709, %r233, 8;
-	mul.wide.u32 	%rd397, %r1709, 4;
-	add.s64 	%rd398, %rd1, %rd397;
+	add.s32 	%r1710, %r235, 8;
+	mul.wide.u32 	%rd396, %r1710, 4;
+	add.s64 	%rd397, %rd1, %rd396;
 	mul.f32 	%f2181, %f2169, %f463;
-	st.global.f32 	[%rd398], %f2181;
+	st.global.f32 	[%rd397], %f2181;
 
 $L__BB2_242:
-	setp.ge.s32 	%p250, %r1782, %r1724;
+	setp.ge.s32 	%p250, %r1781, %r1723;
 	or.pred  	%p251, %p250, %p232;
 	@%p251 bra 	$L__BB2_247;
 
-	ld.global.v2.u32 	{%r1710, %r1711}, [%rd88+72];
-	mov.b32 	%f464, %r1711;
-	add.s32 	%r1714, %r1710, %r132;
-	mad.lo.s32 	%r234, %r1714, %r252, %r1751;
+	ld.global.v2.u32 	{%r1711, %r1712}, [%rd88+72];
+	mov.b32 	%f464, %r1712;
+	add.s32 	%r1715, %r1711, %r134;
+	mad.lo.s32 	%r236, %r1715, %r254, %r1750;
 	@%p12 bra 	$L__BB2_245;
 
 	mul.f32 	%f2185, %f2168, 0f3D922278;
 	fma.rn.f32 	%f2186, %f2168, %f2185, 0f3FCC422A;
 	mul.f32 	%f2187, %f2168, %f2186;
-	setp.eq.s32 	%p253, %r253, 1;
+	setp.eq.s32 	%p253, %r255, 1;
 	selp.f32 	%f2188, %f2168, %f2187, %p253;
 	mul.f32 	%f2183, %f2188, 0fBFB8AA3B;
 	// begin inline asm
@@ -6322,57 +6330,57 @@ $L__BB2_242:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs47, %f2184;
 	// end inline asm
-	mul.wide.u32 	%rd399, %r234, 2;
-	add.s64 	%rd400, %rd1, %rd399;
-	st.global.u16 	[%rd400], %rs47;
+	mul.wide.u32 	%rd398, %r236, 2;
+	add.s64 	%rd399, %rd1, %rd398;
+	st.global.u16 	[%rd399], %rs47;
 	bra.uni 	$L__BB2_247;
 
 $L__BB2_245:
-	setp.lt.s32 	%p254, %r1752, 9;
-	mul.wide.u32 	%rd401, %r234, 4;
-	add.s64 	%rd402, %rd1, %rd401;
+	setp.lt.s32 	%p254, %r1751, 9;
+	mul.wide.u32 	%rd400, %r236, 4;
+	add.s64 	%rd401, %rd1, %rd400;
 	mul.f32 	%f2191, %f2168, %f464;
-	st.global.f32 	[%rd402], %f2191;
+	st.global.f32 	[%rd401], %f2191;
 	@%p254 bra 	$L__BB2_247;
 
-	add.s32 	%r1715, %r234, 8;
-	mul.wide.u32 	%rd403, %r1715, 4;
-	add.s64 	%rd404, %rd1, %rd403;
+	add.s32 	%r1716, %r236, 8;
+	mul.wide.u32 	%rd402, %r1716, 4;
+	add.s64 	%rd403, %rd1, %rd402;
 	mul.f32 	%f2192, %f2170, %f464;
-	st.global.f32 	[%rd404], %f2192;
+	st.global.f32 	[%rd403], %f2192;
 
 $L__BB2_247:
-	add.s32 	%r1783, %r1783, 16;
-	add.s64 	%rd430, %rd430, 1024;
 	add.s32 	%r1782, %r1782, 16;
-	add.s64 	%rd429, %rd429, 128;
-	setp.ne.s32 	%p255, %r1783, 128;
+	add.s64 	%rd429, %rd429, 1024;
+	add.s32 	%r1781, %r1781, 16;
+	add.s64 	%rd428, %rd428, 128;
+	setp.ne.s32 	%p255, %r1782, 128;
 	@%p255 bra 	$L__BB2_227;
 	bra.uni 	$L__BB2_248;
 
 $L__BB2_204:
-	add.s32 	%r1676, %r131, %r132;
-	add.s32 	%r1677, %r1676, 72;
-	mad.lo.s32 	%r1678, %r252, %r1677, %r1751;
-	add.s32 	%r1780, %r1678, 8;
-	shl.b32 	%r209, %r252, 4;
-	add.s32 	%r1679, %r1676, 73;
-	mad.lo.s32 	%r1680, %r252, %r1679, %r1751;
-	add.s32 	%r1779, %r1680, 8;
-	add.s32 	%r1681, %r1676, 64;
-	mov.u32 	%r1781, 64;
-	mad.lo.s32 	%r1778, %r252, %r1681, %r1751;
-	add.s32 	%r1682, %r1676, 65;
-	mad.lo.s32 	%r1777, %r252, %r1682, %r1751;
-	add.s32 	%r1776, %r131, 65;
-	add.s64 	%rd428, %rd58, 512;
+	add.s32 	%r1677, %r133, %r134;
+	add.s32 	%r1678, %r1677, 72;
+	mad.lo.s32 	%r1679, %r254, %r1678, %r1750;
+	add.s32 	%r1779, %r1679, 8;
+	shl.b32 	%r211, %r254, 4;
+	add.s32 	%r1680, %r1677, 73;
+	mad.lo.s32 	%r1681, %r254, %r1680, %r1750;
+	add.s32 	%r1778, %r1681, 8;
+	add.s32 	%r1682, %r1677, 64;
+	mov.u32 	%r1780, 64;
+	mad.lo.s32 	%r1777, %r254, %r1682, %r1750;
+	add.s32 	%r1683, %r1677, 65;
+	mad.lo.s32 	%r1776, %r254, %r1683, %r1750;
+	add.s32 	%r1775, %r133, 65;
+	add.s64 	%rd427, %rd58, 512;
 
 $L__BB2_205:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f2097, %f2098, %f2099, %f2100}, [%rd428+-512];
-	add.s32 	%r1683, %r131, %r1781;
-	setp.ge.s32 	%p206, %r1683, %r1724;
-	setp.lt.s32 	%p207, %r1752, 1;
+	ld.shared.v4.f32 	{%f2097, %f2098, %f2099, %f2100}, [%rd427+-512];
+	add.s32 	%r1684, %r133, %r1780;
+	setp.ge.s32 	%p206, %r1684, %r1723;
+	setp.lt.s32 	%p207, %r1751, 1;
 	or.pred  	%p208, %p206, %p207;
 	@%p208 bra 	$L__BB2_210;
 
@@ -6381,7 +6389,7 @@ $L__BB2_205:
 	mul.f32 	%f2104, %f2097, 0f3D922278;
 	fma.rn.f32 	%f2105, %f2097, %f2104, 0f3FCC422A;
 	mul.f32 	%f2106, %f2097, %f2105;
-	setp.eq.s32 	%p210, %r253, 1;
+	setp.eq.s32 	%p210, %r255, 1;
 	selp.f32 	%f2107, %f2097, %f2106, %p210;
 	mul.f32 	%f2102, %f2107, 0fBFB8AA3B;
 	// begin inline asm
@@ -6393,25 +6401,25 @@ $L__BB2_205:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs40, %f2103;
 	// end inline asm
-	mul.wide.u32 	%rd353, %r1778, 2;
-	add.s64 	%rd354, %rd1, %rd353;
-	st.global.u16 	[%rd354], %rs40;
+	mul.wide.u32 	%rd352, %r1777, 2;
+	add.s64 	%rd353, %rd1, %rd352;
+	st.global.u16 	[%rd353], %rs40;
 	bra.uni 	$L__BB2_210;
 
 $L__BB2_208:
-	setp.lt.s32 	%p211, %r1752, 9;
-	mul.wide.u32 	%rd355, %r1778, 4;
-	add.s64 	%rd356, %rd1, %rd355;
-	st.global.f32 	[%rd356], %f2097;
+	setp.lt.s32 	%p211, %r1751, 9;
+	mul.wide.u32 	%rd354, %r1777, 4;
+	add.s64 	%rd355, %rd1, %rd354;
+	st.global.f32 	[%rd355], %f2097;
 	@%p211 bra 	$L__BB2_210;
 
-	add.s32 	%r1684, %r1778, 8;
-	mul.wide.u32 	%rd357, %r1684, 4;
-	add.s64 	%rd358, %rd1, %rd357;
-	st.global.f32 	[%rd358], %f2099;
+	add.s32 	%r1685, %r1777, 8;
+	mul.wide.u32 	%rd356, %r1685, 4;
+	add.s64 	%rd357, %rd1, %rd356;
+	st.global.f32 	[%rd357], %f2099;
 
 $L__BB2_210:
-	setp.ge.s32 	%p213, %r1776, %r1724;
+	setp.ge.s32 	%p213, %r1775, %r1723;
 	or.pred  	%p214, %p213, %p207;
 	@%p214 bra 	$L__BB2_215;
 
@@ -6420,7 +6428,7 @@ $L__BB2_210:
 	mul.f32 	%f2113, %f2098, 0f3D922278;
 	fma.rn.f32 	%f2114, %f2098, %f2113, 0f3FCC422A;
 	mul.f32 	%f2115, %f2098, %f2114;
-	setp.eq.s32 	%p216, %r253, 1;
+	setp.eq.s32 	%p216, %r255, 1;
 	selp.f32 	%f2116, %f2098, %f2115, %p216;
 	mul.f32 	%f2111, %f2116, 0fBFB8AA3B;
 	// begin inline asm
@@ -6432,37 +6440,37 @@ $L__BB2_210:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs41, %f2112;
 	// end inline asm
-	mul.wide.u32 	%rd359, %r1777, 2;
-	add.s64 	%rd360, %rd1, %rd359;
-	st.global.u16 	[%rd360], %rs41;
+	mul.wide.u32 	%rd358, %r1776, 2;
+	add.s64 	%rd359, %rd1, %rd358;
+	st.global.u16 	[%rd359], %rs41;
 	bra.uni 	$L__BB2_215;
 
 $L__BB2_213:
-	setp.lt.s32 	%p217, %r1752, 9;
-	mul.wide.u32 	%rd361, %r1777, 4;
-	add.s64 	%rd362, %rd1, %rd361;
-	st.global.f32 	[%rd362], %f2098;
+	setp.lt.s32 	%p217, %r1751, 9;
+	mul.wide.u32 	%rd360, %r1776, 4;
+	add.s64 	%rd361, %rd1, %rd360;
+	st.global.f32 	[%rd361], %f2098;
 	@%p217 bra 	$L__BB2_215;
 
-	add.s32 	%r1685, %r1777, 8;
-	mul.wide.u32 	%rd363, %r1685, 4;
-	add.s64 	%rd364, %rd1, %rd363;
-	st.global.f32 	[%rd364], %f2100;
+	add.s32 	%r1686, %r1776, 8;
+	mul.wide.u32 	%rd362, %r1686, 4;
+	add.s64 	%rd363, %rd1, %rd362;
+	st.global.f32 	[%rd363], %f2100;
 
 $L__BB2_215:
-	ld.shared.v4.f32 	{%f2119, %f2120, %f2121, %f2122}, [%rd428];
-	add.s32 	%r1686, %r1776, 7;
-	setp.ge.s32 	%p219, %r1686, %r1724;
+	ld.shared.v4.f32 	{%f2119, %f2120, %f2121, %f2122}, [%rd427];
+	add.s32 	%r1687, %r1775, 7;
+	setp.ge.s32 	%p219, %r1687, %r1723;
 	or.pred  	%p220, %p219, %p207;
 	@%p220 bra 	$L__BB2_220;
 
-	add.s32 	%r220, %r1780, -8;
+	add.s32 	%r222, %r1779, -8;
 	@%p12 bra 	$L__BB2_218;
 
 	mul.f32 	%f2126, %f2119, 0f3D922278;
 	fma.rn.f32 	%f2127, %f2119, %f2126, 0f3FCC422A;
 	mul.f32 	%f2128, %f2119, %f2127;
-	setp.eq.s32 	%p222, %r253, 1;
+	setp.eq.s32 	%p222, %r255, 1;
 	selp.f32 	%f2129, %f2119, %f2128, %p222;
 	mul.f32 	%f2124, %f2129, 0fBFB8AA3B;
 	// begin inline asm
@@ -6474,35 +6482,35 @@ $L__BB2_215:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs42, %f2125;
 	// end inline asm
-	mul.wide.u32 	%rd365, %r220, 2;
-	add.s64 	%rd366, %rd1, %rd365;
-	st.global.u16 	[%rd366], %rs42;
+	mul.wide.u32 	%rd364, %r222, 2;
+	add.s64 	%rd365, %rd1, %rd364;
+	st.global.u16 	[%rd365], %rs42;
 	bra.uni 	$L__BB2_220;
 
 $L__BB2_218:
-	setp.lt.s32 	%p223, %r1752, 9;
-	mul.wide.u32 	%rd367, %r220, 4;
-	add.s64 	%rd368, %rd1, %rd367;
-	st.global.f32 	[%rd368], %f2119;
+	setp.lt.s32 	%p223, %r1751, 9;
+	mul.wide.u32 	%rd366, %r222, 4;
+	add.s64 	%rd367, %rd1, %rd366;
+	st.global.f32 	[%rd367], %f2119;
 	@%p223 bra 	$L__BB2_220;
 
-	mul.wide.u32 	%rd369, %r1780, 4;
-	add.s64 	%rd370, %rd1, %rd369;
-	st.global.f32 	[%rd370], %f2121;
+	mul.wide.u32 	%rd368, %r1779, 4;
+	add.s64 	%rd369, %rd1, %rd368;
+	st.global.f32 	[%rd369], %f2121;
 
 $L__BB2_220:
-	add.s32 	%r1687, %r1776, 8;
-	setp.ge.s32 	%p225, %r1687, %r1724;
+	add.s32 	%r1688, %r1775, 8;
+	setp.ge.s32 	%p225, %r1688, %r1723;
 	or.pred  	%p226, %p225, %p207;
 	@%p226 bra 	$L__BB2_225;
 
-	add.s32 	%r221, %r1779, -8;
+	add.s32 	%r223, %r1778, -8;
 	@%p12 bra 	$L__BB2_223;
 
 	mul.f32 	%f2135, %f2120, 0f3D922278;
 	fma.rn.f32 	%f2136, %f2120, %f2135, 0f3FCC422A;
 	mul.f32 	%f2137, %f2120, %f2136;
-	setp.eq.s32 	%p228, %r253, 1;
+	setp.eq.s32 	%p228, %r255, 1;
 	selp.f32 	%f2138, %f2120, %f2137, %p228;
 	mul.f32 	%f2133, %f2138, 0fBFB8AA3B;
 	// begin inline asm
@@ -6514,31 +6522,31 @@ $L__BB2_220:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs43, %f2134;
 	// end inline asm
-	mul.wide.u32 	%rd371, %r221, 2;
-	add.s64 	%rd372, %rd1, %rd371;
-	st.global.u16 	[%rd372], %rs43;
+	mul.wide.u32 	%rd370, %r223, 2;
+	add.s64 	%rd371, %rd1, %rd370;
+	st.global.u16 	[%rd371], %rs43;
 	bra.uni 	$L__BB2_225;
 
 $L__BB2_223:
-	setp.lt.s32 	%p229, %r1752, 9;
-	mul.wide.u32 	%rd373, %r221, 4;
-	add.s64 	%rd374, %rd1, %rd373;
-	st.global.f32 	[%rd374], %f2120;
+	setp.lt.s32 	%p229, %r1751, 9;
+	mul.wide.u32 	%rd372, %r223, 4;
+	add.s64 	%rd373, %rd1, %rd372;
+	st.global.f32 	[%rd373], %f2120;
 	@%p229 bra 	$L__BB2_225;
 
-	mul.wide.u32 	%rd375, %r1779, 4;
-	add.s64 	%rd376, %rd1, %rd375;
-	st.global.f32 	[%rd376], %f2122;
+	mul.wide.u32 	%rd374, %r1778, 4;
+	add.s64 	%rd375, %rd1, %rd374;
+	st.global.f32 	[%rd375], %f2122;
 
 $L__BB2_225:
-	add.s32 	%r1781, %r1781, 16;
-	add.s32 	%r1780, %r1780, %r209;
-	add.s32 	%r1779, %r1779, %r209;
-	add.s32 	%r1778, %r1778, %r209;
-	add.s32 	%r1777, %r1777, %r209;
-	add.s32 	%r1776, %r1776, 16;
-	add.s64 	%rd428, %rd428, 1024;
-	setp.eq.s32 	%p230, %r1781, 128;
+	add.s32 	%r1780, %r1780, 16;
+	add.s32 	%r1779, %r1779, %r211;
+	add.s32 	%r1778, %r1778, %r211;
+	add.s32 	%r1777, %r1777, %r211;
+	add.s32 	%r1776, %r1776, %r211;
+	add.s32 	%r1775, %r1775, 16;
+	add.s64 	%rd427, %rd427, 1024;
+	setp.eq.s32 	%p230, %r1780, 128;
 	@%p230 bra 	$L__BB2_248;
 	bra.uni 	$L__BB2_205;
 

@@ -7,7 +7,7 @@ const sm_80: string = `.version 8.0
 	// .globl	product8
 .global .align 4 .f32 LOG2_E = 0f3FB8AA3B;
 .global .align 4 .u32 SUBTRACTED = -2147483648;
-.global .align 4 .u32 TILE_BYTES = 3072;
+.global .align 4 .u32 TILE_BYTES = 2176;
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
@@ -1285,25 +1285,25 @@ $L__BB0_99:
 	.reg .pred 	%p<154>;
 	.reg .b16 	%rs<35>;
 	.reg .f32 	%f<713>;
-	.reg .b32 	%r<844>;
-	.reg .b64 	%rd<312>;
+	.reg .b32 	%r<848>;
+	.reg .b64 	%rd<311>;
 
 
-	ld.param.v2.u32 	{%r803, %r208}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r209, %r210}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r211, %r212}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r213, %r214}, [product32_param_0+64];
-	ld.param.u32 	%r206, [product32_param_0+88];
+	ld.param.v2.u32 	{%r807, %r209}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r210, %r211}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r212, %r213}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r214, %r215}, [product32_param_0+64];
+	ld.param.u32 	%r207, [product32_param_0+88];
 	ld.param.u64 	%rd86, [product32_param_0+72];
 	ld.param.u64 	%rd85, [product32_param_0+56];
 	ld.param.u64 	%rd84, [product32_param_0+40];
 	ld.param.u64 	%rd83, [product32_param_0+16];
 	ld.param.u64 	%rd82, [product32_param_0+8];
-	ld.param.u64 	%rd300, [product32_param_0];
+	ld.param.u64 	%rd299, [product32_param_0];
 	cvta.to.global.u64 	%rd1, %rd85;
 	cvta.to.global.u64 	%rd3, %rd86;
 	setp.eq.s64 	%p4, %rd86, 0;
-	setp.ne.s32 	%p5, %r206, 0;
+	setp.ne.s32 	%p5, %r207, 0;
 	or.pred  	%p6, %p4, %p5;
 	@%p6 bra 	$L__BB1_2;
 
@@ -1323,315 +1323,319 @@ $L__BB1_2:
 	mul.wide.s32 	%rd88, %r5, 32;
 	add.s64 	%rd89, %rd3, %rd88;
 	ld.volatile.global.u64 	%rd90, [%rd89+24];
-	cvt.u32.u64 	%r792, %rd90;
+	cvt.u32.u64 	%r796, %rd90;
 	shr.u64 	%rd91, %rd90, 32;
-	cvt.u32.u64 	%r215, %rd91;
-	add.s32 	%r793, %r215, %r792;
+	cvt.u32.u64 	%r216, %rd91;
+	add.s32 	%r797, %r216, %r796;
 	bra.uni 	$L__BB1_5;
 
 $L__BB1_4:
-	shl.b32 	%r792, %r5, 5;
-	add.s32 	%r216, %r792, 32;
-	min.s32 	%r793, %r216, %r212;
+	shl.b32 	%r796, %r5, 5;
+	add.s32 	%r217, %r796, 32;
+	min.s32 	%r797, %r217, %r213;
 
 $L__BB1_5:
-	setp.eq.s32 	%p8, %r792, %r793;
+	setp.eq.s32 	%p8, %r796, %r797;
 	@%p8 bra 	$L__BB1_155;
 
 	mov.u32 	%r17, %ntid.x;
-	shr.u32 	%r217, %r17, 5;
-	mov.u32 	%r218, %ctaid.y;
-	mad.lo.s32 	%r219, %r217, %r218, %r4;
-	shl.b32 	%r18, %r219, 1;
-	and.b32  	%r220, %r3, 28;
-	shr.u32 	%r19, %r220, 2;
-	setp.eq.s32 	%p10, %r208, 0;
-	setp.ne.s32 	%p11, %r214, 0;
+	shr.u32 	%r218, %r17, 5;
+	mov.u32 	%r219, %ctaid.y;
+	mad.lo.s32 	%r220, %r218, %r219, %r4;
+	shl.b32 	%r18, %r220, 1;
+	and.b32  	%r19, %r3, 28;
+	shr.u32 	%r20, %r19, 2;
+	setp.eq.s32 	%p10, %r209, 0;
+	setp.ne.s32 	%p11, %r215, 0;
 	or.pred  	%p1, %p11, %p10;
-	add.s32 	%r221, %r803, 15;
-	shr.s32 	%r20, %r221, 4;
-	setp.eq.s32 	%p12, %r214, 0;
-	selp.b32 	%r21, 16, 8, %p12;
-	shl.b32 	%r222, %r210, 1;
+	add.s32 	%r221, %r807, 15;
+	shr.s32 	%r21, %r221, 4;
+	setp.eq.s32 	%p12, %r215, 0;
+	selp.b32 	%r22, 16, 8, %p12;
+	shl.b32 	%r222, %r211, 1;
 	cvt.u64.u32 	%rd6, %r222;
-	setp.eq.s32 	%p13, %r209, 0;
+	setp.eq.s32 	%p13, %r210, 0;
 	or.pred  	%p2, %p11, %p13;
 	@%p4 bra 	$L__BB1_26;
 
-	add.s32 	%r224, %r206, 1;
+	add.s32 	%r224, %r207, 1;
 	min.s32 	%r225, %r224, 2;
 	mul.wide.s32 	%rd92, %r5, 32;
 	add.s64 	%rd93, %rd3, %rd92;
 	mul.wide.s32 	%rd94, %r225, 8;
 	add.s64 	%rd7, %rd93, %rd94;
-	min.s32 	%r226, %r206, 2;
+	min.s32 	%r226, %r207, 2;
 	mul.wide.s32 	%rd95, %r226, 8;
 	add.s64 	%rd8, %rd93, %rd95;
 	ld.volatile.global.u64 	%rd96, [%rd8];
-	cvta.global.u64 	%rd291, %rd96;
+	cvta.global.u64 	%rd290, %rd96;
 	ld.volatile.global.u64 	%rd97, [%rd7];
 	cvta.global.u64 	%rd10, %rd97;
-	mov.u32 	%r799, 0;
-	mov.u32 	%r797, %r803;
-	mov.u32 	%r798, %r18;
-	mov.u32 	%r796, %r799;
+	mov.u32 	%r803, 0;
+	mov.u32 	%r801, %r807;
+	mov.u32 	%r802, %r18;
+	mov.u32 	%r800, %r803;
 	@%p1 bra 	$L__BB1_9;
 
-	setp.lt.s32 	%p14, %r18, %r20;
-	selp.b32 	%r797, %r803, %r208, %p14;
-	selp.b32 	%r227, 0, %r20, %p14;
-	sub.s32 	%r798, %r18, %r227;
-	selp.b32 	%r796, 0, %r803, %p14;
-	selp.b64 	%rd291, %rd291, %rd10, %p14;
+	setp.lt.s32 	%p14, %r18, %r21;
+	selp.b32 	%r801, %r807, %r209, %p14;
+	selp.b32 	%r227, 0, %r21, %p14;
+	sub.s32 	%r802, %r18, %r227;
+	selp.b32 	%r800, 0, %r807, %p14;
+	selp.b64 	%rd290, %rd290, %rd10, %p14;
 
 $L__BB1_9:
-	setp.eq.s32 	%p15, %r796, 0;
+	setp.eq.s32 	%p15, %r800, 0;
 	@%p15 bra 	$L__BB1_13;
 
-	mov.u32 	%r799, %r796;
+	mov.u32 	%r803, %r800;
 	@%p2 bra 	$L__BB1_13;
 
-	add.s32 	%r229, %r797, 15;
-	shr.s32 	%r28, %r229, 4;
-	setp.lt.s32 	%p16, %r798, %r28;
-	mov.u32 	%r799, %r796;
+	add.s32 	%r229, %r801, 15;
+	shr.s32 	%r29, %r229, 4;
+	setp.lt.s32 	%p16, %r802, %r29;
+	mov.u32 	%r803, %r800;
 	@%p16 bra 	$L__BB1_13;
 
-	sub.s32 	%r798, %r798, %r28;
-	add.s32 	%r799, %r796, %r797;
-	mov.u32 	%r797, %r209;
-	mov.u64 	%rd291, %rd83;
+	sub.s32 	%r802, %r802, %r29;
+	add.s32 	%r803, %r800, %r801;
+	mov.u32 	%r801, %r210;
+	mov.u64 	%rd290, %rd83;
 
 $L__BB1_13:
-	mad.lo.s32 	%r34, %r798, %r21, %r19;
-	add.s32 	%r230, %r797, -1;
-	min.s32 	%r231, %r34, %r230;
+	mad.lo.s32 	%r35, %r802, %r22, %r20;
+	add.s32 	%r230, %r801, -1;
+	min.s32 	%r231, %r35, %r230;
 	cvt.u64.u32 	%rd98, %r231;
 	mul.lo.s64 	%rd14, %rd98, %rd6;
 	@%p12 bra 	$L__BB1_15;
 
-	add.s64 	%rd303, %rd10, %rd14;
+	add.s64 	%rd302, %rd10, %rd14;
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_26:
-	mov.u32 	%r811, 0;
-	mov.u32 	%r809, %r803;
-	mov.u32 	%r810, %r18;
-	mov.u32 	%r808, %r811;
-	mov.u64 	%rd297, %rd300;
+	mov.u32 	%r815, 0;
+	mov.u32 	%r813, %r807;
+	mov.u32 	%r814, %r18;
+	mov.u32 	%r812, %r815;
+	mov.u64 	%rd296, %rd299;
 	@%p1 bra 	$L__BB1_28;
 
-	setp.lt.s32 	%p22, %r18, %r20;
-	selp.b32 	%r809, %r803, %r208, %p22;
-	selp.b32 	%r245, 0, %r20, %p22;
-	sub.s32 	%r810, %r18, %r245;
-	selp.b32 	%r808, 0, %r803, %p22;
-	selp.b64 	%rd297, %rd300, %rd82, %p22;
+	setp.lt.s32 	%p22, %r18, %r21;
+	selp.b32 	%r813, %r807, %r209, %p22;
+	selp.b32 	%r245, 0, %r21, %p22;
+	sub.s32 	%r814, %r18, %r245;
+	selp.b32 	%r812, 0, %r807, %p22;
+	selp.b64 	%rd296, %rd299, %rd82, %p22;
 
 $L__BB1_28:
-	setp.eq.s32 	%p23, %r808, 0;
+	setp.eq.s32 	%p23, %r812, 0;
 	@%p23 bra 	$L__BB1_32;
 
-	mov.u32 	%r811, %r808;
+	mov.u32 	%r815, %r812;
 	@%p2 bra 	$L__BB1_32;
 
-	add.s32 	%r247, %r809, 15;
-	shr.s32 	%r59, %r247, 4;
-	setp.lt.s32 	%p24, %r810, %r59;
-	mov.u32 	%r811, %r808;
+	add.s32 	%r247, %r813, 15;
+	shr.s32 	%r60, %r247, 4;
+	setp.lt.s32 	%p24, %r814, %r60;
+	mov.u32 	%r815, %r812;
 	@%p24 bra 	$L__BB1_32;
 
-	sub.s32 	%r810, %r810, %r59;
-	add.s32 	%r811, %r808, %r809;
-	mov.u32 	%r809, %r209;
-	mov.u64 	%rd297, %rd83;
+	sub.s32 	%r814, %r814, %r60;
+	add.s32 	%r815, %r812, %r813;
+	mov.u32 	%r813, %r210;
+	mov.u64 	%rd296, %rd83;
 
 $L__BB1_32:
-	mad.lo.s32 	%r65, %r810, %r21, %r19;
-	add.s32 	%r248, %r809, -1;
-	min.s32 	%r249, %r65, %r248;
+	mad.lo.s32 	%r66, %r814, %r22, %r20;
+	add.s32 	%r248, %r813, -1;
+	min.s32 	%r249, %r66, %r248;
 	cvt.u64.u32 	%rd106, %r249;
 	mul.lo.s64 	%rd34, %rd106, %rd6;
 	@%p12 bra 	$L__BB1_34;
 
-	add.s64 	%rd303, %rd82, %rd34;
+	add.s64 	%rd302, %rd82, %rd34;
 	bra.uni 	$L__BB1_35;
 
 $L__BB1_15:
-	add.s32 	%r232, %r34, 8;
+	add.s32 	%r232, %r35, 8;
 	min.s32 	%r234, %r232, %r230;
 	cvt.u64.u32 	%rd99, %r234;
 	mul.lo.s64 	%rd100, %rd99, %rd6;
-	add.s64 	%rd303, %rd291, %rd100;
+	add.s64 	%rd302, %rd290, %rd100;
 
 $L__BB1_16:
-	add.s32 	%r818, %r34, %r799;
-	sub.s32 	%r819, %r797, %r34;
-	add.s32 	%r804, %r18, 1;
+	add.s32 	%r822, %r35, %r803;
+	sub.s32 	%r823, %r801, %r35;
+	add.s32 	%r808, %r18, 1;
 	ld.volatile.global.u64 	%rd101, [%rd8];
-	cvta.global.u64 	%rd294, %rd101;
+	cvta.global.u64 	%rd293, %rd101;
 	ld.volatile.global.u64 	%rd102, [%rd7];
 	cvta.global.u64 	%rd19, %rd102;
-	add.s64 	%rd302, %rd291, %rd14;
-	mov.u32 	%r805, 0;
-	mov.u32 	%r802, %r805;
+	add.s64 	%rd301, %rd290, %rd14;
+	mov.u32 	%r809, 0;
+	mov.u32 	%r806, %r809;
 	@%p1 bra 	$L__BB1_18;
 
-	setp.lt.s32 	%p18, %r804, %r20;
-	selp.b32 	%r38, %r803, %r208, %p18;
-	selp.b32 	%r236, 0, %r20, %p18;
-	sub.s32 	%r804, %r804, %r236;
-	selp.b32 	%r802, 0, %r803, %p18;
-	selp.b64 	%rd294, %rd294, %rd19, %p18;
-	mov.u32 	%r803, %r38;
+	setp.lt.s32 	%p18, %r808, %r21;
+	selp.b32 	%r39, %r807, %r209, %p18;
+	selp.b32 	%r236, 0, %r21, %p18;
+	sub.s32 	%r808, %r808, %r236;
+	selp.b32 	%r806, 0, %r807, %p18;
+	selp.b64 	%rd293, %rd293, %rd19, %p18;
+	mov.u32 	%r807, %r39;
 
 $L__BB1_18:
-	setp.eq.s32 	%p19, %r802, 0;
+	setp.eq.s32 	%p19, %r806, 0;
 	@%p19 bra 	$L__BB1_22;
 
-	mov.u32 	%r805, %r802;
+	mov.u32 	%r809, %r806;
 	@%p2 bra 	$L__BB1_22;
 
-	add.s32 	%r238, %r803, 15;
-	shr.s32 	%r44, %r238, 4;
-	setp.lt.s32 	%p20, %r804, %r44;
-	mov.u32 	%r805, %r802;
+	add.s32 	%r238, %r807, 15;
+	shr.s32 	%r45, %r238, 4;
+	setp.lt.s32 	%p20, %r808, %r45;
+	mov.u32 	%r809, %r806;
 	@%p20 bra 	$L__BB1_22;
 
-	sub.s32 	%r804, %r804, %r44;
-	add.s32 	%r805, %r802, %r803;
-	mov.u32 	%r803, %r209;
-	mov.u64 	%rd294, %rd83;
+	sub.s32 	%r808, %r808, %r45;
+	add.s32 	%r809, %r806, %r807;
+	mov.u32 	%r807, %r210;
+	mov.u64 	%rd293, %rd83;
 
 $L__BB1_22:
-	mad.lo.s32 	%r50, %r804, %r21, %r19;
-	add.s32 	%r239, %r803, -1;
-	min.s32 	%r240, %r50, %r239;
+	mad.lo.s32 	%r51, %r808, %r22, %r20;
+	add.s32 	%r239, %r807, -1;
+	min.s32 	%r240, %r51, %r239;
 	cvt.u64.u32 	%rd103, %r240;
 	mul.lo.s64 	%rd24, %rd103, %rd6;
 	@%p12 bra 	$L__BB1_24;
 
-	add.s64 	%rd305, %rd19, %rd24;
+	add.s64 	%rd304, %rd19, %rd24;
 	bra.uni 	$L__BB1_25;
 
 $L__BB1_24:
-	add.s32 	%r241, %r50, 8;
+	add.s32 	%r241, %r51, 8;
 	min.s32 	%r243, %r241, %r239;
 	cvt.u64.u32 	%rd104, %r243;
 	mul.lo.s64 	%rd105, %rd104, %rd6;
-	add.s64 	%rd305, %rd294, %rd105;
+	add.s64 	%rd304, %rd293, %rd105;
 
 $L__BB1_25:
-	add.s32 	%r820, %r50, %r805;
-	sub.s32 	%r821, %r803, %r50;
-	add.s64 	%rd304, %rd294, %rd24;
+	add.s32 	%r824, %r51, %r809;
+	sub.s32 	%r825, %r807, %r51;
+	add.s64 	%rd303, %rd293, %rd24;
 	bra.uni 	$L__BB1_45;
 
 $L__BB1_34:
-	add.s32 	%r250, %r65, 8;
+	add.s32 	%r250, %r66, 8;
 	min.s32 	%r252, %r250, %r248;
 	cvt.u64.u32 	%rd107, %r252;
 	mul.lo.s64 	%rd108, %rd107, %rd6;
-	add.s64 	%rd303, %rd297, %rd108;
+	add.s64 	%rd302, %rd296, %rd108;
 
 $L__BB1_35:
-	add.s32 	%r818, %r65, %r811;
-	sub.s32 	%r819, %r809, %r65;
-	add.s32 	%r816, %r18, 1;
-	add.s64 	%rd302, %rd297, %rd34;
-	mov.u32 	%r817, 0;
-	mov.u32 	%r814, %r817;
+	add.s32 	%r822, %r66, %r815;
+	sub.s32 	%r823, %r813, %r66;
+	add.s32 	%r820, %r18, 1;
+	add.s64 	%rd301, %rd296, %rd34;
+	mov.u32 	%r821, 0;
+	mov.u32 	%r818, %r821;
 	@%p1 bra 	$L__BB1_37;
 
-	setp.lt.s32 	%p26, %r816, %r20;
-	selp.b32 	%r69, %r803, %r208, %p26;
-	selp.b32 	%r254, 0, %r20, %p26;
-	sub.s32 	%r816, %r816, %r254;
-	selp.b32 	%r814, 0, %r803, %p26;
-	selp.b64 	%rd300, %rd300, %rd82, %p26;
-	mov.u32 	%r803, %r69;
+	setp.lt.s32 	%p26, %r820, %r21;
+	selp.b32 	%r70, %r807, %r209, %p26;
+	selp.b32 	%r254, 0, %r21, %p26;
+	sub.s32 	%r820, %r820, %r254;
+	selp.b32 	%r818, 0, %r807, %p26;
+	selp.b64 	%rd299, %rd299, %rd82, %p26;
+	mov.u32 	%r807, %r70;
 
 $L__BB1_37:
-	setp.eq.s32 	%p27, %r814, 0;
+	setp.eq.s32 	%p27, %r818, 0;
 	@%p27 bra 	$L__BB1_41;
 
-	mov.u32 	%r817, %r814;
+	mov.u32 	%r821, %r818;
 	@%p2 bra 	$L__BB1_41;
 
-	add.s32 	%r256, %r803, 15;
-	shr.s32 	%r75, %r256, 4;
-	setp.lt.s32 	%p28, %r816, %r75;
-	mov.u32 	%r817, %r814;
+	add.s32 	%r256, %r807, 15;
+	shr.s32 	%r76, %r256, 4;
+	setp.lt.s32 	%p28, %r820, %r76;
+	mov.u32 	%r821, %r818;
 	@%p28 bra 	$L__BB1_41;
 
-	sub.s32 	%r816, %r816, %r75;
-	add.s32 	%r817, %r814, %r803;
-	mov.u32 	%r803, %r209;
-	mov.u64 	%rd300, %rd83;
+	sub.s32 	%r820, %r820, %r76;
+	add.s32 	%r821, %r818, %r807;
+	mov.u32 	%r807, %r210;
+	mov.u64 	%rd299, %rd83;
 
 $L__BB1_41:
-	mad.lo.s32 	%r81, %r816, %r21, %r19;
-	add.s32 	%r257, %r803, -1;
-	min.s32 	%r258, %r81, %r257;
+	mad.lo.s32 	%r82, %r820, %r22, %r20;
+	add.s32 	%r257, %r807, -1;
+	min.s32 	%r258, %r82, %r257;
 	cvt.u64.u32 	%rd109, %r258;
 	mul.lo.s64 	%rd42, %rd109, %rd6;
 	@%p12 bra 	$L__BB1_43;
 
-	add.s64 	%rd305, %rd82, %rd42;
+	add.s64 	%rd304, %rd82, %rd42;
 	bra.uni 	$L__BB1_44;
 
 $L__BB1_43:
-	add.s32 	%r259, %r81, 8;
+	add.s32 	%r259, %r82, 8;
 	min.s32 	%r261, %r259, %r257;
 	cvt.u64.u32 	%rd110, %r261;
 	mul.lo.s64 	%rd111, %rd110, %rd6;
-	add.s64 	%rd305, %rd300, %rd111;
+	add.s64 	%rd304, %rd299, %rd111;
 
 $L__BB1_44:
-	add.s32 	%r820, %r81, %r817;
-	sub.s32 	%r821, %r803, %r81;
-	add.s64 	%rd304, %rd300, %rd42;
+	add.s32 	%r824, %r82, %r821;
+	sub.s32 	%r825, %r807, %r82;
+	add.s64 	%rd303, %rd299, %rd42;
 
 $L__BB1_45:
-	add.s32 	%r262, %r210, 63;
+	add.s32 	%r262, %r211, 63;
 	shr.u32 	%r263, %r262, 6;
 	mov.u32 	%r264, %ctaid.z;
 	mul.lo.s32 	%r265, %r263, %r264;
 	mov.u32 	%r266, %nctaid.z;
-	div.u32 	%r823, %r265, %r266;
+	div.u32 	%r827, %r265, %r266;
 	add.s32 	%r267, %r265, %r263;
-	div.u32 	%r89, %r267, %r266;
-	setp.le.u32 	%p30, %r89, %r823;
+	div.u32 	%r90, %r267, %r266;
+	setp.le.u32 	%p30, %r90, %r827;
 	@%p30 bra 	$L__BB1_47;
 
 	cvt.u32.u64 	%r284, %rd6;
-	and.b32  	%r285, %r823, 1;
+	and.b32  	%r285, %r827, 1;
 	bfi.b32 	%r286, %r4, %r285, 1, 31;
-	shl.b32 	%r287, %r823, 7;
-	sub.s32 	%r288, %r284, %r287;
-	min.s32 	%r289, %r288, 128;
-	shl.b32 	%r290, %r3, 4;
-	and.b32  	%r291, %r290, 48;
-	sub.s32 	%r292, %r289, %r291;
-	or.b32  	%r293, %r287, %r291;
-	cvt.s64.s32 	%rd120, %r293;
+	shl.b32 	%r287, %r19, 4;
+	and.b32  	%r288, %r287, 384;
+	and.b32  	%r289, %r20, 1;
+	shl.b32 	%r290, %r827, 7;
+	sub.s32 	%r291, %r284, %r290;
+	min.s32 	%r292, %r291, 128;
+	shl.b32 	%r293, %r3, 4;
+	and.b32  	%r294, %r293, 48;
+	sub.s32 	%r295, %r292, %r294;
+	or.b32  	%r296, %r290, %r294;
+	cvt.s64.s32 	%rd120, %r296;
 	mov.u64 	%rd121, shared;
-	cvt.u32.u64 	%r294, %rd121;
-	add.s32 	%r295, %r291, %r294;
-	mad.lo.s32 	%r296, %r19, 192, %r295;
-	add.s32 	%r297, %r296, 1536;
-	mul.lo.s32 	%r298, %r286, 6144;
-	add.s32 	%r299, %r298, 8192;
-	add.s32 	%r268, %r296, %r299;
-	setp.gt.s32 	%p31, %r292, 0;
+	cvt.u32.u64 	%r297, %rd121;
+	add.s32 	%r298, %r294, %r297;
+	add.s32 	%r299, %r298, %r288;
+	mad.lo.s32 	%r300, %r289, 576, %r299;
+	add.s32 	%r301, %r300, 1088;
+	mul.lo.s32 	%r302, %r286, 4352;
+	add.s32 	%r303, %r302, 8192;
+	add.s32 	%r268, %r300, %r303;
+	setp.gt.s32 	%p31, %r295, 0;
 	selp.u16 	%rs9, 1, 0, %p31;
 	mul.wide.u16 	%r269, %rs9, 16;
-	cvta.to.global.u64 	%rd122, %rd302;
+	cvta.to.global.u64 	%rd122, %rd301;
 	add.s64 	%rd112, %rd122, %rd120;
 	// begin inline asm
 	cp.async.cg.shared.global [%r268], [%rd112], 16, %r269;
 	// end inline asm
-	setp.gt.s32 	%p32, %r292, 64;
+	setp.gt.s32 	%p32, %r295, 64;
 	selp.u16 	%rs10, 1, 0, %p32;
 	mul.wide.u16 	%r271, %rs10, 16;
 	add.s32 	%r270, %r268, 64;
@@ -1639,8 +1643,8 @@ $L__BB1_45:
 	// begin inline asm
 	cp.async.cg.shared.global [%r270], [%rd113], 16, %r271;
 	// end inline asm
-	add.s32 	%r272, %r297, %r299;
-	cvta.to.global.u64 	%rd123, %rd303;
+	add.s32 	%r272, %r301, %r303;
+	cvta.to.global.u64 	%rd123, %rd302;
 	add.s64 	%rd114, %rd123, %rd120;
 	// begin inline asm
 	cp.async.cg.shared.global [%r272], [%rd114], 16, %r269;
@@ -1650,9 +1654,9 @@ $L__BB1_45:
 	// begin inline asm
 	cp.async.cg.shared.global [%r274], [%rd115], 16, %r271;
 	// end inline asm
-	add.s32 	%r300, %r298, 11264;
-	add.s32 	%r276, %r296, %r300;
-	cvta.to.global.u64 	%rd124, %rd304;
+	add.s32 	%r304, %r302, 10368;
+	add.s32 	%r276, %r300, %r304;
+	cvta.to.global.u64 	%rd124, %rd303;
 	add.s64 	%rd116, %rd124, %rd120;
 	// begin inline asm
 	cp.async.cg.shared.global [%r276], [%rd116], 16, %r269;
@@ -1662,8 +1666,8 @@ $L__BB1_45:
 	// begin inline asm
 	cp.async.cg.shared.global [%r278], [%rd117], 16, %r271;
 	// end inline asm
-	add.s32 	%r280, %r297, %r300;
-	cvta.to.global.u64 	%rd125, %rd305;
+	add.s32 	%r280, %r301, %r304;
+	cvta.to.global.u64 	%rd125, %rd304;
 	add.s64 	%rd118, %rd125, %rd120;
 	// begin inline asm
 	cp.async.cg.shared.global [%r280], [%rd118], 16, %r269;
@@ -1678,100 +1682,100 @@ $L__BB1_47:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r91, %r3, 7;
+	and.b32  	%r92, %r3, 7;
 	setp.gt.u32 	%p34, %r3, 255;
 	or.pred  	%p35, %p30, %p34;
 	@%p35 bra 	$L__BB1_53;
 
-	shr.u32 	%r822, %r3, 3;
-	add.s32 	%r93, %r793, -1;
-	shl.b32 	%r301, %r91, 3;
-	shl.b32 	%r302, %r823, 6;
-	or.b32  	%r94, %r302, %r301;
-	shl.b32 	%r303, %r823, 12;
-	and.b32  	%r304, %r303, 4096;
+	shr.u32 	%r826, %r3, 3;
+	add.s32 	%r94, %r797, -1;
+	shl.b32 	%r305, %r92, 3;
+	shl.b32 	%r306, %r827, 6;
+	or.b32  	%r95, %r306, %r305;
+	shl.b32 	%r307, %r827, 12;
+	and.b32  	%r308, %r307, 4096;
 	mov.u64 	%rd126, shared;
-	cvt.u32.u64 	%r305, %rd126;
-	add.s32 	%r95, %r304, %r305;
+	cvt.u32.u64 	%r309, %rd126;
+	add.s32 	%r96, %r308, %r309;
 	cvta.to.global.u64 	%rd52, %rd84;
-	shr.u32 	%r96, %r17, 3;
-	add.s32 	%r306, %r822, %r96;
-	and.b32  	%r307, %r3, 8;
-	shr.u32 	%r308, %r307, 3;
-	cvt.u16.u32 	%rs11, %r308;
-	mul.wide.u16 	%r309, %rs11, 4;
-	xor.b32  	%r310, %r309, %r91;
-	shl.b32 	%r97, %r310, 4;
-	cvt.u16.u32 	%rs12, %r306;
+	shr.u32 	%r97, %r17, 3;
+	add.s32 	%r310, %r826, %r97;
+	and.b32  	%r311, %r3, 8;
+	shr.u32 	%r312, %r311, 3;
+	cvt.u16.u32 	%rs11, %r312;
+	mul.wide.u16 	%r313, %rs11, 4;
+	xor.b32  	%r314, %r313, %r92;
+	shl.b32 	%r98, %r314, 4;
+	cvt.u16.u32 	%rs12, %r310;
 	and.b16  	%rs13, %rs12, 1;
-	mul.wide.u16 	%r311, %rs13, 4;
-	xor.b32  	%r312, %r311, %r91;
-	shl.b32 	%r98, %r312, 4;
+	mul.wide.u16 	%r315, %rs13, 4;
+	xor.b32  	%r316, %r315, %r92;
+	shl.b32 	%r99, %r316, 4;
 
 $L__BB1_49:
 	.pragma "nounroll";
-	add.s32 	%r314, %r822, %r792;
-	min.u32 	%r315, %r314, %r93;
-	mad.lo.s32 	%r316, %r315, %r211, %r94;
-	shl.b32 	%r317, %r822, 7;
-	add.s32 	%r318, %r95, %r317;
-	add.s32 	%r313, %r318, %r97;
-	mul.wide.u32 	%rd128, %r316, 2;
+	add.s32 	%r318, %r826, %r796;
+	min.u32 	%r319, %r318, %r94;
+	mad.lo.s32 	%r320, %r319, %r212, %r95;
+	shl.b32 	%r321, %r826, 7;
+	add.s32 	%r322, %r96, %r321;
+	add.s32 	%r317, %r322, %r98;
+	mul.wide.u32 	%rd128, %r320, 2;
 	add.s64 	%rd127, %rd52, %rd128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r313], [%rd127], 16;
+	cp.async.cg.shared.global [%r317], [%rd127], 16;
 	// end inline asm
-	add.s32 	%r100, %r822, %r96;
-	setp.gt.u32 	%p36, %r100, 31;
+	add.s32 	%r101, %r826, %r97;
+	setp.gt.u32 	%p36, %r101, 31;
 	@%p36 bra 	$L__BB1_53;
 
-	add.s32 	%r320, %r100, %r792;
-	min.u32 	%r321, %r320, %r93;
-	mad.lo.s32 	%r322, %r321, %r211, %r94;
-	shl.b32 	%r323, %r100, 7;
-	add.s32 	%r324, %r95, %r323;
-	add.s32 	%r319, %r324, %r98;
-	mul.wide.u32 	%rd130, %r322, 2;
+	add.s32 	%r324, %r101, %r796;
+	min.u32 	%r325, %r324, %r94;
+	mad.lo.s32 	%r326, %r325, %r212, %r95;
+	shl.b32 	%r327, %r101, 7;
+	add.s32 	%r328, %r96, %r327;
+	add.s32 	%r323, %r328, %r99;
+	mul.wide.u32 	%rd130, %r326, 2;
 	add.s64 	%rd129, %rd52, %rd130;
 	// begin inline asm
-	cp.async.cg.shared.global [%r319], [%rd129], 16;
+	cp.async.cg.shared.global [%r323], [%rd129], 16;
 	// end inline asm
-	add.s32 	%r101, %r100, %r96;
-	setp.gt.u32 	%p37, %r101, 31;
+	add.s32 	%r102, %r101, %r97;
+	setp.gt.u32 	%p37, %r102, 31;
 	@%p37 bra 	$L__BB1_53;
 
-	add.s32 	%r326, %r101, %r792;
-	min.u32 	%r327, %r326, %r93;
-	mad.lo.s32 	%r328, %r327, %r211, %r94;
-	shl.b32 	%r329, %r101, 7;
-	add.s32 	%r330, %r95, %r329;
-	add.s32 	%r325, %r330, %r97;
-	mul.wide.u32 	%rd132, %r328, 2;
+	add.s32 	%r330, %r102, %r796;
+	min.u32 	%r331, %r330, %r94;
+	mad.lo.s32 	%r332, %r331, %r212, %r95;
+	shl.b32 	%r333, %r102, 7;
+	add.s32 	%r334, %r96, %r333;
+	add.s32 	%r329, %r334, %r98;
+	mul.wide.u32 	%rd132, %r332, 2;
 	add.s64 	%rd131, %rd52, %rd132;
 	// begin inline asm
-	cp.async.cg.shared.global [%r325], [%rd131], 16;
+	cp.async.cg.shared.global [%r329], [%rd131], 16;
 	// end inline asm
-	add.s32 	%r102, %r101, %r96;
-	setp.gt.u32 	%p38, %r102, 31;
+	add.s32 	%r103, %r102, %r97;
+	setp.gt.u32 	%p38, %r103, 31;
 	@%p38 bra 	$L__BB1_53;
 
-	add.s32 	%r332, %r102, %r792;
-	min.u32 	%r333, %r332, %r93;
-	mad.lo.s32 	%r334, %r333, %r211, %r94;
-	shl.b32 	%r335, %r102, 7;
-	add.s32 	%r336, %r95, %r335;
-	add.s32 	%r331, %r336, %r98;
-	mul.wide.u32 	%rd134, %r334, 2;
+	add.s32 	%r336, %r103, %r796;
+	min.u32 	%r337, %r336, %r94;
+	mad.lo.s32 	%r338, %r337, %r212, %r95;
+	shl.b32 	%r339, %r103, 7;
+	add.s32 	%r340, %r96, %r339;
+	add.s32 	%r335, %r340, %r99;
+	mul.wide.u32 	%rd134, %r338, 2;
 	add.s64 	%rd133, %rd52, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd133], 16;
+	cp.async.cg.shared.global [%r335], [%rd133], 16;
 	// end inline asm
-	add.s32 	%r822, %r102, %r96;
-	setp.lt.u32 	%p39, %r822, 32;
+	add.s32 	%r826, %r103, %r97;
+	setp.lt.u32 	%p39, %r826, 32;
 	@%p39 bra 	$L__BB1_49;
 
 $L__BB1_53:
-	setp.gt.u32 	%p40, %r89, %r823;
+	setp.gt.u32 	%p40, %r90, %r827;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -1779,49 +1783,54 @@ $L__BB1_53:
 	bra.uni 	$L__BB1_54;
 
 $L__BB1_55:
-	shl.b32 	%r104, %r4, 1;
-	and.b32  	%r337, %r3, 3;
-	shr.u32 	%r338, %r3, 2;
-	shl.b32 	%r339, %r3, 4;
-	and.b32  	%r105, %r339, 48;
+	shl.b32 	%r105, %r4, 1;
+	shl.b32 	%r341, %r19, 4;
+	and.b32  	%r342, %r341, 384;
+	and.b32  	%r343, %r20, 1;
+	mul.lo.s32 	%r344, %r343, 576;
+	and.b32  	%r345, %r3, 3;
+	shr.u32 	%r346, %r3, 2;
+	shl.b32 	%r347, %r3, 4;
+	and.b32  	%r106, %r347, 48;
 	mov.u64 	%rd135, shared;
-	cvt.u32.u64 	%r340, %rd135;
-	add.s32 	%r341, %r105, %r340;
-	mul.lo.s32 	%r342, %r19, 192;
-	add.s32 	%r106, %r341, %r342;
-	add.s32 	%r107, %r793, -1;
+	cvt.u32.u64 	%r348, %rd135;
+	add.s32 	%r349, %r106, %r348;
+	add.s32 	%r350, %r349, %r342;
+	add.s32 	%r107, %r350, %r344;
+	add.s32 	%r108, %r107, 1088;
+	add.s32 	%r109, %r797, -1;
 	cvta.to.global.u64 	%rd53, %rd84;
-	or.b32  	%r108, %r342, 8192;
-	shl.b32 	%r343, %r3, 5;
-	and.b32  	%r109, %r343, 896;
-	and.b32  	%r344, %r338, 1;
-	and.b32  	%r345, %r3, 4;
-	shr.u32 	%r110, %r17, 3;
-	shr.u32 	%r346, %r3, 3;
-	add.s32 	%r347, %r346, %r110;
-	and.b32  	%r348, %r3, 8;
-	shr.u32 	%r349, %r348, 3;
-	cvta.to.global.u64 	%rd54, %rd302;
-	cvta.to.global.u64 	%rd55, %rd303;
-	cvta.to.global.u64 	%rd56, %rd304;
-	cvta.to.global.u64 	%rd57, %rd305;
-	cvt.u16.u32 	%rs14, %r349;
-	mul.wide.u16 	%r350, %rs14, 4;
-	xor.b32  	%r351, %r350, %r91;
-	shl.b32 	%r111, %r351, 4;
-	cvt.u16.u32 	%rs15, %r347;
+	add.s32 	%r351, %r342, %r344;
+	or.b32  	%r110, %r351, 8192;
+	shl.b32 	%r352, %r3, 5;
+	and.b32  	%r111, %r352, 896;
+	and.b32  	%r353, %r346, 1;
+	and.b32  	%r354, %r3, 4;
+	shr.u32 	%r112, %r17, 3;
+	shr.u32 	%r355, %r3, 3;
+	add.s32 	%r356, %r355, %r112;
+	and.b32  	%r357, %r3, 8;
+	shr.u32 	%r358, %r357, 3;
+	cvta.to.global.u64 	%rd54, %rd301;
+	cvta.to.global.u64 	%rd55, %rd302;
+	cvta.to.global.u64 	%rd56, %rd303;
+	cvta.to.global.u64 	%rd57, %rd304;
+	cvt.u16.u32 	%rs14, %r358;
+	mul.wide.u16 	%r359, %rs14, 4;
+	xor.b32  	%r360, %r359, %r92;
+	shl.b32 	%r113, %r360, 4;
+	cvt.u16.u32 	%rs15, %r356;
 	and.b16  	%rs16, %rs15, 1;
-	mul.wide.u16 	%r352, %rs16, 4;
-	xor.b32  	%r353, %r352, %r91;
-	shl.b32 	%r112, %r353, 4;
-	or.b32  	%r113, %r105, 1536;
-	bfi.b32 	%r354, %r344, %r337, 2, 1;
-	shl.b32 	%r114, %r354, 4;
-	or.b32  	%r115, %r105, 64;
-	or.b32  	%r116, %r105, 1600;
-	or.b32  	%r355, %r337, 4;
-	xor.b32  	%r356, %r355, %r345;
-	shl.b32 	%r117, %r356, 4;
+	mul.wide.u16 	%r361, %rs16, 4;
+	xor.b32  	%r362, %r361, %r92;
+	shl.b32 	%r114, %r362, 4;
+	bfi.b32 	%r363, %r353, %r345, 2, 1;
+	shl.b32 	%r115, %r363, 4;
+	or.b32  	%r116, %r106, 64;
+	or.b32  	%r117, %r106, 1152;
+	or.b32  	%r364, %r345, 4;
+	xor.b32  	%r365, %r364, %r354;
+	shl.b32 	%r118, %r365, 4;
 	mov.f32 	%f260, 0f00000000;
 	mov.f32 	%f259, %f260;
 	mov.f32 	%f258, %f260;
@@ -1857,307 +1866,306 @@ $L__BB1_55:
 
 $L__BB1_56:
 	.pragma "nounroll";
-	mov.u32 	%r118, %r823;
+	mov.u32 	%r119, %r827;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r357, %r118, 1;
-	setp.le.u32 	%p41, %r89, %r357;
+	add.s32 	%r366, %r119, 1;
+	setp.le.u32 	%p41, %r90, %r366;
 	@%p41 bra 	$L__BB1_58;
 
-	cvt.u32.u64 	%r374, %rd6;
-	add.s32 	%r375, %r118, 1;
-	and.b32  	%r376, %r375, 1;
-	add.s32 	%r377, %r376, %r104;
-	shl.b32 	%r378, %r375, 7;
-	sub.s32 	%r379, %r374, %r378;
-	min.s32 	%r380, %r379, 128;
-	sub.s32 	%r384, %r380, %r105;
-	or.b32  	%r385, %r378, %r105;
-	cvt.s64.s32 	%rd144, %r385;
-	mul.lo.s32 	%r386, %r377, 6144;
-	add.s32 	%r387, %r386, 8192;
-	add.s32 	%r358, %r106, %r387;
-	setp.gt.s32 	%p42, %r384, 0;
+	cvt.u32.u64 	%r383, %rd6;
+	add.s32 	%r384, %r119, 1;
+	and.b32  	%r385, %r384, 1;
+	add.s32 	%r386, %r385, %r105;
+	shl.b32 	%r387, %r384, 7;
+	sub.s32 	%r388, %r383, %r387;
+	min.s32 	%r389, %r388, 128;
+	sub.s32 	%r390, %r389, %r106;
+	or.b32  	%r391, %r387, %r106;
+	cvt.s64.s32 	%rd144, %r391;
+	mul.lo.s32 	%r392, %r386, 4352;
+	add.s32 	%r393, %r392, 8192;
+	add.s32 	%r367, %r107, %r393;
+	setp.gt.s32 	%p42, %r390, 0;
 	selp.u16 	%rs17, 1, 0, %p42;
-	mul.wide.u16 	%r359, %rs17, 16;
+	mul.wide.u16 	%r368, %rs17, 16;
 	add.s64 	%rd136, %rd54, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r358], [%rd136], 16, %r359;
+	cp.async.cg.shared.global [%r367], [%rd136], 16, %r368;
 	// end inline asm
-	setp.gt.s32 	%p43, %r384, 64;
+	setp.gt.s32 	%p43, %r390, 64;
 	selp.u16 	%rs18, 1, 0, %p43;
-	mul.wide.u16 	%r361, %rs18, 16;
-	add.s32 	%r360, %r358, 64;
+	mul.wide.u16 	%r370, %rs18, 16;
+	add.s32 	%r369, %r367, 64;
 	add.s64 	%rd137, %rd136, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r360], [%rd137], 16, %r361;
+	cp.async.cg.shared.global [%r369], [%rd137], 16, %r370;
 	// end inline asm
-	add.s32 	%r390, %r341, 1536;
-	mad.lo.s32 	%r393, %r19, 192, %r390;
-	add.s32 	%r362, %r393, %r387;
+	add.s32 	%r371, %r108, %r393;
 	add.s64 	%rd138, %rd55, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r362], [%rd138], 16, %r359;
+	cp.async.cg.shared.global [%r371], [%rd138], 16, %r368;
 	// end inline asm
-	add.s32 	%r364, %r362, 64;
+	add.s32 	%r373, %r371, 64;
 	add.s64 	%rd139, %rd138, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r364], [%rd139], 16, %r361;
+	cp.async.cg.shared.global [%r373], [%rd139], 16, %r370;
 	// end inline asm
-	add.s32 	%r394, %r386, 11264;
-	add.s32 	%r366, %r106, %r394;
+	add.s32 	%r394, %r392, 10368;
+	add.s32 	%r375, %r107, %r394;
 	add.s64 	%rd140, %rd56, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r366], [%rd140], 16, %r359;
+	cp.async.cg.shared.global [%r375], [%rd140], 16, %r368;
 	// end inline asm
-	add.s32 	%r368, %r366, 64;
+	add.s32 	%r377, %r375, 64;
 	add.s64 	%rd141, %rd140, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r368], [%rd141], 16, %r361;
+	cp.async.cg.shared.global [%r377], [%rd141], 16, %r370;
 	// end inline asm
-	add.s32 	%r370, %r393, %r394;
+	add.s32 	%r379, %r108, %r394;
 	add.s64 	%rd142, %rd57, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r370], [%rd142], 16, %r359;
+	cp.async.cg.shared.global [%r379], [%rd142], 16, %r368;
 	// end inline asm
-	add.s32 	%r372, %r370, 64;
+	add.s32 	%r381, %r379, 64;
 	add.s64 	%rd143, %rd142, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r372], [%rd143], 16, %r361;
+	cp.async.cg.shared.global [%r381], [%rd143], 16, %r370;
 	// end inline asm
 
 $L__BB1_58:
 	or.pred  	%p46, %p41, %p34;
 	@%p46 bra 	$L__BB1_64;
 
-	add.s32 	%r397, %r118, 1;
+	add.s32 	%r397, %r119, 1;
 	shl.b32 	%r398, %r397, 6;
 	shl.b32 	%r400, %r3, 3;
 	and.b32  	%r401, %r400, 56;
-	or.b32  	%r119, %r398, %r401;
+	or.b32  	%r120, %r398, %r401;
 	shl.b32 	%r402, %r397, 12;
 	and.b32  	%r403, %r402, 4096;
-	add.s32 	%r120, %r403, %r340;
-	mov.u32 	%r824, %r346;
+	add.s32 	%r121, %r403, %r348;
+	mov.u32 	%r828, %r355;
 
 $L__BB1_60:
 	.pragma "nounroll";
-	add.s32 	%r406, %r824, %r792;
-	min.u32 	%r407, %r406, %r107;
-	mad.lo.s32 	%r408, %r407, %r211, %r119;
-	shl.b32 	%r409, %r824, 7;
-	add.s32 	%r410, %r120, %r409;
-	add.s32 	%r405, %r410, %r111;
-	mul.wide.u32 	%rd148, %r408, 2;
-	add.s64 	%rd147, %rd53, %rd148;
+	add.s32 	%r406, %r828, %r796;
+	min.u32 	%r407, %r406, %r109;
+	mad.lo.s32 	%r408, %r407, %r212, %r120;
+	shl.b32 	%r409, %r828, 7;
+	add.s32 	%r410, %r121, %r409;
+	add.s32 	%r405, %r410, %r113;
+	mul.wide.u32 	%rd147, %r408, 2;
+	add.s64 	%rd146, %rd53, %rd147;
 	// begin inline asm
-	cp.async.cg.shared.global [%r405], [%rd147], 16;
+	cp.async.cg.shared.global [%r405], [%rd146], 16;
 	// end inline asm
-	add.s32 	%r123, %r824, %r110;
-	setp.gt.u32 	%p47, %r123, 31;
+	add.s32 	%r124, %r828, %r112;
+	setp.gt.u32 	%p47, %r124, 31;
 	@%p47 bra 	$L__BB1_64;
 
-	add.s32 	%r412, %r123, %r792;
-	min.u32 	%r413, %r412, %r107;
-	mad.lo.s32 	%r414, %r413, %r211, %r119;
-	shl.b32 	%r415, %r123, 7;
-	add.s32 	%r416, %r120, %r415;
-	add.s32 	%r411, %r416, %r112;
-	mul.wide.u32 	%rd150, %r414, 2;
-	add.s64 	%rd149, %rd53, %rd150;
+	add.s32 	%r412, %r124, %r796;
+	min.u32 	%r413, %r412, %r109;
+	mad.lo.s32 	%r414, %r413, %r212, %r120;
+	shl.b32 	%r415, %r124, 7;
+	add.s32 	%r416, %r121, %r415;
+	add.s32 	%r411, %r416, %r114;
+	mul.wide.u32 	%rd149, %r414, 2;
+	add.s64 	%rd148, %rd53, %rd149;
 	// begin inline asm
-	cp.async.cg.shared.global [%r411], [%rd149], 16;
+	cp.async.cg.shared.global [%r411], [%rd148], 16;
 	// end inline asm
-	add.s32 	%r124, %r123, %r110;
-	setp.gt.u32 	%p48, %r124, 31;
+	add.s32 	%r125, %r124, %r112;
+	setp.gt.u32 	%p48, %r125, 31;
 	@%p48 bra 	$L__BB1_64;
 
-	add.s32 	%r418, %r124, %r792;
-	min.u32 	%r419, %r418, %r107;
-	mad.lo.s32 	%r420, %r419, %r211, %r119;
-	shl.b32 	%r421, %r124, 7;
-	add.s32 	%r422, %r120, %r421;
-	add.s32 	%r417, %r422, %r111;
-	mul.wide.u32 	%rd152, %r420, 2;
-	add.s64 	%rd151, %rd53, %rd152;
+	add.s32 	%r418, %r125, %r796;
+	min.u32 	%r419, %r418, %r109;
+	mad.lo.s32 	%r420, %r419, %r212, %r120;
+	shl.b32 	%r421, %r125, 7;
+	add.s32 	%r422, %r121, %r421;
+	add.s32 	%r417, %r422, %r113;
+	mul.wide.u32 	%rd151, %r420, 2;
+	add.s64 	%rd150, %rd53, %rd151;
 	// begin inline asm
-	cp.async.cg.shared.global [%r417], [%rd151], 16;
+	cp.async.cg.shared.global [%r417], [%rd150], 16;
 	// end inline asm
-	add.s32 	%r125, %r124, %r110;
-	setp.gt.u32 	%p49, %r125, 31;
+	add.s32 	%r126, %r125, %r112;
+	setp.gt.u32 	%p49, %r126, 31;
 	@%p49 bra 	$L__BB1_64;
 
-	add.s32 	%r424, %r125, %r792;
-	min.u32 	%r425, %r424, %r107;
-	mad.lo.s32 	%r426, %r425, %r211, %r119;
-	shl.b32 	%r427, %r125, 7;
-	add.s32 	%r428, %r120, %r427;
-	add.s32 	%r423, %r428, %r112;
-	mul.wide.u32 	%rd154, %r426, 2;
-	add.s64 	%rd153, %rd53, %rd154;
+	add.s32 	%r424, %r126, %r796;
+	min.u32 	%r425, %r424, %r109;
+	mad.lo.s32 	%r426, %r425, %r212, %r120;
+	shl.b32 	%r427, %r126, 7;
+	add.s32 	%r428, %r121, %r427;
+	add.s32 	%r423, %r428, %r114;
+	mul.wide.u32 	%rd153, %r426, 2;
+	add.s64 	%rd152, %rd53, %rd153;
 	// begin inline asm
-	cp.async.cg.shared.global [%r423], [%rd153], 16;
+	cp.async.cg.shared.global [%r423], [%rd152], 16;
 	// end inline asm
-	add.s32 	%r824, %r125, %r110;
-	setp.lt.u32 	%p50, %r824, 32;
+	add.s32 	%r828, %r126, %r112;
+	setp.lt.u32 	%p50, %r828, 32;
 	@%p50 bra 	$L__BB1_60;
 
 $L__BB1_64:
-	add.s32 	%r823, %r118, 1;
-	setp.gt.u32 	%p51, %r89, %r823;
+	add.s32 	%r827, %r119, 1;
+	setp.gt.u32 	%p51, %r90, %r827;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	and.b32  	%r621, %r118, 1;
-	add.s32 	%r622, %r621, %r104;
-	shl.b32 	%r623, %r118, 12;
+	and.b32  	%r621, %r119, 1;
+	add.s32 	%r622, %r621, %r105;
+	shl.b32 	%r623, %r119, 12;
 	and.b32  	%r624, %r623, 4096;
-	or.b32  	%r625, %r624, %r109;
-	mad.lo.s32 	%r626, %r622, 6144, %r108;
-	add.s32 	%r627, %r626, %r105;
-	cvt.u64.u32 	%rd155, %r627;
-	add.s64 	%rd157, %rd135, %rd155;
-	ld.shared.v4.u32 	{%r628, %r629, %r630, %r631}, [%rd157];
-	add.s32 	%r632, %r113, %r626;
-	cvt.u64.u32 	%rd158, %r632;
-	add.s64 	%rd159, %rd135, %rd158;
-	ld.shared.v4.u32 	{%r633, %r634, %r635, %r636}, [%rd159];
-	add.s32 	%r637, %r626, 3072;
-	add.s32 	%r638, %r637, %r105;
-	cvt.u64.u32 	%rd160, %r638;
-	add.s64 	%rd161, %rd135, %rd160;
-	ld.shared.v4.u32 	{%r639, %r640, %r641, %r642}, [%rd161];
-	add.s32 	%r643, %r113, %r637;
-	cvt.u64.u32 	%rd162, %r643;
-	add.s64 	%rd163, %rd135, %rd162;
-	ld.shared.v4.u32 	{%r644, %r645, %r646, %r647}, [%rd163];
-	add.s32 	%r648, %r625, %r114;
-	cvt.u64.u32 	%rd164, %r648;
-	add.s64 	%rd165, %rd135, %rd164;
-	ld.shared.v4.u32 	{%r649, %r650, %r651, %r652}, [%rd165];
+	or.b32  	%r625, %r624, %r111;
+	mad.lo.s32 	%r626, %r622, 4352, %r110;
+	add.s32 	%r630, %r626, %r106;
+	cvt.u64.u32 	%rd154, %r630;
+	add.s64 	%rd156, %rd135, %rd154;
+	ld.shared.v4.u32 	{%r631, %r632, %r633, %r634}, [%rd156];
+	or.b32  	%r635, %r106, 1088;
+	add.s32 	%r636, %r635, %r626;
+	cvt.u64.u32 	%rd157, %r636;
+	add.s64 	%rd158, %rd135, %rd157;
+	ld.shared.v4.u32 	{%r637, %r638, %r639, %r640}, [%rd158];
+	add.s32 	%r641, %r626, 2176;
+	add.s32 	%r642, %r641, %r106;
+	cvt.u64.u32 	%rd159, %r642;
+	add.s64 	%rd160, %rd135, %rd159;
+	ld.shared.v4.u32 	{%r643, %r644, %r645, %r646}, [%rd160];
+	add.s32 	%r647, %r635, %r641;
+	cvt.u64.u32 	%rd161, %r647;
+	add.s64 	%rd162, %rd135, %rd161;
+	ld.shared.v4.u32 	{%r648, %r649, %r650, %r651}, [%rd162];
+	add.s32 	%r652, %r625, %r115;
+	cvt.u64.u32 	%rd163, %r652;
+	add.s64 	%rd164, %rd135, %rd163;
+	ld.shared.v4.u32 	{%r653, %r654, %r655, %r656}, [%rd164];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r628,%r633,%r629,%r634}, {%r649,%r650}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r631,%r637,%r632,%r638}, {%r653,%r654}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r639,%r644,%r640,%r645}, {%r649,%r650}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r643,%r648,%r644,%r649}, {%r653,%r654}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r630,%r635,%r631,%r636}, {%r651,%r652}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r633,%r639,%r634,%r640}, {%r655,%r656}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r641,%r646,%r642,%r647}, {%r651,%r652}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r645,%r650,%r646,%r651}, {%r655,%r656}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r653, %r654, %r655, %r656}, [%rd165+1024];
+	ld.shared.v4.u32 	{%r657, %r658, %r659, %r660}, [%rd164+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r628,%r633,%r629,%r634}, {%r653,%r654}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r639,%r644,%r640,%r645}, {%r653,%r654}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r631,%r637,%r632,%r638}, {%r657,%r658}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r630,%r635,%r631,%r636}, {%r655,%r656}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r643,%r648,%r644,%r649}, {%r657,%r658}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r641,%r646,%r642,%r647}, {%r655,%r656}, {%f257,%f258,%f259,%f260};
-	// end inline asm
-	ld.shared.v4.u32 	{%r657, %r658, %r659, %r660}, [%rd165+2048];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r628,%r633,%r629,%r634}, {%r657,%r658}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r633,%r639,%r634,%r640}, {%r659,%r660}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r639,%r644,%r640,%r645}, {%r657,%r658}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r645,%r650,%r646,%r651}, {%r659,%r660}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r661, %r662, %r663, %r664}, [%rd164+2048];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r631,%r637,%r632,%r638}, {%r661,%r662}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r630,%r635,%r631,%r636}, {%r659,%r660}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r643,%r648,%r644,%r649}, {%r661,%r662}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r641,%r646,%r642,%r647}, {%r659,%r660}, {%f289,%f290,%f291,%f292};
-	// end inline asm
-	ld.shared.v4.u32 	{%r661, %r662, %r663, %r664}, [%rd165+3072];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r628,%r633,%r629,%r634}, {%r661,%r662}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r633,%r639,%r634,%r640}, {%r663,%r664}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r639,%r644,%r640,%r645}, {%r661,%r662}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r645,%r650,%r646,%r651}, {%r663,%r664}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r665, %r666, %r667, %r668}, [%rd164+3072];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r631,%r637,%r632,%r638}, {%r665,%r666}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r630,%r635,%r631,%r636}, {%r663,%r664}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r643,%r648,%r644,%r649}, {%r665,%r666}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r641,%r646,%r642,%r647}, {%r663,%r664}, {%f321,%f322,%f323,%f324};
-	// end inline asm
-	add.s32 	%r665, %r626, %r115;
-	cvt.u64.u32 	%rd166, %r665;
-	add.s64 	%rd167, %rd135, %rd166;
-	ld.shared.v4.u32 	{%r666, %r667, %r668, %r669}, [%rd167];
-	add.s32 	%r670, %r116, %r626;
-	cvt.u64.u32 	%rd168, %r670;
-	add.s64 	%rd169, %rd135, %rd168;
-	ld.shared.v4.u32 	{%r671, %r672, %r673, %r674}, [%rd169];
-	add.s32 	%r675, %r637, %r115;
-	cvt.u64.u32 	%rd170, %r675;
-	add.s64 	%rd171, %rd135, %rd170;
-	ld.shared.v4.u32 	{%r676, %r677, %r678, %r679}, [%rd171];
-	add.s32 	%r680, %r116, %r637;
-	cvt.u64.u32 	%rd172, %r680;
-	add.s64 	%rd173, %rd135, %rd172;
-	ld.shared.v4.u32 	{%r681, %r682, %r683, %r684}, [%rd173];
-	add.s32 	%r685, %r625, %r117;
-	cvt.u64.u32 	%rd174, %r685;
-	add.s64 	%rd175, %rd135, %rd174;
-	ld.shared.v4.u32 	{%r686, %r687, %r688, %r689}, [%rd175];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r666,%r671,%r667,%r672}, {%r686,%r687}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r633,%r639,%r634,%r640}, {%r667,%r668}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r676,%r681,%r677,%r682}, {%r686,%r687}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r645,%r650,%r646,%r651}, {%r667,%r668}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	add.s32 	%r669, %r626, %r116;
+	cvt.u64.u32 	%rd165, %r669;
+	add.s64 	%rd166, %rd135, %rd165;
+	ld.shared.v4.u32 	{%r670, %r671, %r672, %r673}, [%rd166];
+	add.s32 	%r674, %r117, %r626;
+	cvt.u64.u32 	%rd167, %r674;
+	add.s64 	%rd168, %rd135, %rd167;
+	ld.shared.v4.u32 	{%r675, %r676, %r677, %r678}, [%rd168];
+	add.s32 	%r679, %r641, %r116;
+	cvt.u64.u32 	%rd169, %r679;
+	add.s64 	%rd170, %rd135, %rd169;
+	ld.shared.v4.u32 	{%r680, %r681, %r682, %r683}, [%rd170];
+	add.s32 	%r684, %r117, %r641;
+	cvt.u64.u32 	%rd171, %r684;
+	add.s64 	%rd172, %rd135, %rd171;
+	ld.shared.v4.u32 	{%r685, %r686, %r687, %r688}, [%rd172];
+	add.s32 	%r689, %r625, %r118;
+	cvt.u64.u32 	%rd173, %r689;
+	add.s64 	%rd174, %rd135, %rd173;
+	ld.shared.v4.u32 	{%r690, %r691, %r692, %r693}, [%rd174];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r670,%r675,%r671,%r676}, {%r690,%r691}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r668,%r673,%r669,%r674}, {%r688,%r689}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r680,%r685,%r681,%r686}, {%r690,%r691}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r678,%r683,%r679,%r684}, {%r688,%r689}, {%f225,%f226,%f227,%f228};
-	// end inline asm
-	ld.shared.v4.u32 	{%r690, %r691, %r692, %r693}, [%rd175+1024];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r666,%r671,%r667,%r672}, {%r690,%r691}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r672,%r677,%r673,%r678}, {%r692,%r693}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r676,%r681,%r677,%r682}, {%r690,%r691}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r682,%r687,%r683,%r688}, {%r692,%r693}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r694, %r695, %r696, %r697}, [%rd174+1024];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r670,%r675,%r671,%r676}, {%r694,%r695}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r668,%r673,%r669,%r674}, {%r692,%r693}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r680,%r685,%r681,%r686}, {%r694,%r695}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r678,%r683,%r679,%r684}, {%r692,%r693}, {%f257,%f258,%f259,%f260};
-	// end inline asm
-	ld.shared.v4.u32 	{%r694, %r695, %r696, %r697}, [%rd175+2048];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r666,%r671,%r667,%r672}, {%r694,%r695}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r672,%r677,%r673,%r678}, {%r696,%r697}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r676,%r681,%r677,%r682}, {%r694,%r695}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r682,%r687,%r683,%r688}, {%r696,%r697}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r698, %r699, %r700, %r701}, [%rd174+2048];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r670,%r675,%r671,%r676}, {%r698,%r699}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r668,%r673,%r669,%r674}, {%r696,%r697}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r680,%r685,%r681,%r686}, {%r698,%r699}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r678,%r683,%r679,%r684}, {%r696,%r697}, {%f289,%f290,%f291,%f292};
-	// end inline asm
-	ld.shared.v4.u32 	{%r698, %r699, %r700, %r701}, [%rd175+3072];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r666,%r671,%r667,%r672}, {%r698,%r699}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r672,%r677,%r673,%r678}, {%r700,%r701}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r676,%r681,%r677,%r682}, {%r698,%r699}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r682,%r687,%r683,%r688}, {%r700,%r701}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r702, %r703, %r704, %r705}, [%rd174+3072];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r670,%r675,%r671,%r676}, {%r702,%r703}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r668,%r673,%r669,%r674}, {%r700,%r701}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r680,%r685,%r681,%r686}, {%r702,%r703}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r678,%r683,%r679,%r684}, {%r700,%r701}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r672,%r677,%r673,%r678}, {%r704,%r705}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r682,%r687,%r683,%r688}, {%r704,%r705}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	@%p51 bra 	$L__BB1_56;
 	bra.uni 	$L__BB1_65;
@@ -2197,24 +2205,24 @@ $L__BB1_54:
 	mov.f32 	%f324, %f260;
 
 $L__BB1_65:
-	mov.u32 	%r791, %ctaid.z;
-	ld.param.u64 	%rd285, [product32_param_0+72];
-	ld.param.u32 	%r790, [product32_param_0+88];
-	mov.u32 	%r789, %tid.x;
-	shr.u32 	%r788, %r789, 5;
+	mov.u32 	%r795, %ctaid.z;
+	ld.param.u64 	%rd284, [product32_param_0+72];
+	ld.param.u32 	%r794, [product32_param_0+88];
+	mov.u32 	%r793, %tid.x;
+	shr.u32 	%r792, %r793, 5;
 	bar.sync 	0;
-	and.b32  	%r704, %r789, 31;
-	bfi.b32 	%r705, %r788, %r704, 7, 25;
-	shl.b32 	%r706, %r705, 4;
-	cvt.u64.u32 	%rd58, %r706;
-	mov.u64 	%rd176, shared;
-	add.s64 	%rd59, %rd176, %rd58;
-	shl.b32 	%r707, %r789, 1;
-	and.b32  	%r129, %r707, 6;
-	setp.eq.s32 	%p52, %r790, 2;
-	setp.ne.s64 	%p53, %rd285, 0;
+	and.b32  	%r708, %r793, 31;
+	bfi.b32 	%r709, %r792, %r708, 7, 25;
+	shl.b32 	%r710, %r709, 4;
+	cvt.u64.u32 	%rd58, %r710;
+	mov.u64 	%rd175, shared;
+	add.s64 	%rd59, %rd175, %rd58;
+	shl.b32 	%r711, %r793, 1;
+	and.b32  	%r130, %r711, 6;
+	setp.eq.s32 	%p52, %r794, 2;
+	setp.ne.s64 	%p53, %rd284, 0;
 	and.pred  	%p3, %p53, %p52;
-	mul.lo.s32 	%r130, %r212, %r791;
+	mul.lo.s32 	%r131, %r213, %r795;
 	st.shared.v4.f32 	[%rd59], {%f217, %f218, %f219, %f220};
 	st.shared.v4.f32 	[%rd59+512], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd59+1024], {%f281, %f282, %f283, %f284};
@@ -2223,35 +2231,35 @@ $L__BB1_65:
 	bra.uni 	$L__BB1_66;
 
 $L__BB1_88:
-	ld.param.u64 	%rd289, [product32_param_0+80];
-	cvta.to.global.u64 	%rd288, %rd289;
-	add.s32 	%r722, %r792, %r129;
-	add.s32 	%r831, %r722, 9;
-	mul.wide.s32 	%rd203, %r722, 8;
-	add.s64 	%rd204, %rd288, %rd203;
-	add.s64 	%rd308, %rd204, 72;
-	add.s64 	%rd307, %rd59, 512;
-	mov.u32 	%r832, 8;
+	ld.param.u64 	%rd288, [product32_param_0+80];
+	cvta.to.global.u64 	%rd287, %rd288;
+	add.s32 	%r726, %r796, %r130;
+	add.s32 	%r835, %r726, 9;
+	mul.wide.s32 	%rd202, %r726, 8;
+	add.s64 	%rd203, %rd287, %rd202;
+	add.s64 	%rd307, %rd203, 72;
+	add.s64 	%rd306, %rd59, 512;
+	mov.u32 	%r836, 8;
 
 $L__BB1_89:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f501, %f502, %f503, %f504}, [%rd307+-512];
-	add.s32 	%r723, %r831, -9;
-	setp.ge.s32 	%p79, %r723, %r793;
-	setp.lt.s32 	%p80, %r819, 1;
+	ld.shared.v4.f32 	{%f501, %f502, %f503, %f504}, [%rd306+-512];
+	add.s32 	%r727, %r835, -9;
+	setp.ge.s32 	%p79, %r727, %r797;
+	setp.lt.s32 	%p80, %r823, 1;
 	or.pred  	%p81, %p79, %p80;
 	@%p81 bra 	$L__BB1_94;
 
-	ld.global.v2.u32 	{%r724, %r725}, [%rd308+-72];
-	mov.b32 	%f109, %r725;
-	add.s32 	%r728, %r724, %r130;
-	mad.lo.s32 	%r154, %r728, %r213, %r818;
+	ld.global.v2.u32 	{%r728, %r729}, [%rd307+-72];
+	mov.b32 	%f109, %r729;
+	add.s32 	%r732, %r728, %r131;
+	mad.lo.s32 	%r155, %r732, %r214, %r822;
 	@%p12 bra 	$L__BB1_92;
 
 	mul.f32 	%f508, %f501, 0f3D922278;
 	fma.rn.f32 	%f509, %f501, %f508, 0f3FCC422A;
 	mul.f32 	%f510, %f501, %f509;
-	setp.eq.s32 	%p83, %r214, 1;
+	setp.eq.s32 	%p83, %r215, 1;
 	selp.f32 	%f511, %f501, %f510, %p83;
 	mul.f32 	%f506, %f511, 0fBFB8AA3B;
 	// begin inline asm
@@ -2263,41 +2271,41 @@ $L__BB1_89:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs23, %f507;
 	// end inline asm
-	mul.wide.u32 	%rd207, %r154, 2;
-	add.s64 	%rd208, %rd1, %rd207;
-	st.global.u16 	[%rd208], %rs23;
+	mul.wide.u32 	%rd206, %r155, 2;
+	add.s64 	%rd207, %rd1, %rd206;
+	st.global.u16 	[%rd207], %rs23;
 	bra.uni 	$L__BB1_94;
 
 $L__BB1_92:
-	setp.lt.s32 	%p84, %r819, 9;
-	mul.wide.u32 	%rd209, %r154, 4;
-	add.s64 	%rd210, %rd1, %rd209;
+	setp.lt.s32 	%p84, %r823, 9;
+	mul.wide.u32 	%rd208, %r155, 4;
+	add.s64 	%rd209, %rd1, %rd208;
 	mul.f32 	%f514, %f501, %f109;
-	st.global.f32 	[%rd210], %f514;
+	st.global.f32 	[%rd209], %f514;
 	@%p84 bra 	$L__BB1_94;
 
-	add.s32 	%r729, %r154, 8;
-	mul.wide.u32 	%rd211, %r729, 4;
-	add.s64 	%rd212, %rd1, %rd211;
+	add.s32 	%r733, %r155, 8;
+	mul.wide.u32 	%rd210, %r733, 4;
+	add.s64 	%rd211, %rd1, %rd210;
 	mul.f32 	%f515, %f503, %f109;
-	st.global.f32 	[%rd212], %f515;
+	st.global.f32 	[%rd211], %f515;
 
 $L__BB1_94:
-	add.s32 	%r730, %r831, -8;
-	setp.ge.s32 	%p86, %r730, %r793;
+	add.s32 	%r734, %r835, -8;
+	setp.ge.s32 	%p86, %r734, %r797;
 	or.pred  	%p87, %p86, %p80;
 	@%p87 bra 	$L__BB1_99;
 
-	ld.global.v2.u32 	{%r731, %r732}, [%rd308+-64];
-	mov.b32 	%f110, %r732;
-	add.s32 	%r735, %r731, %r130;
-	mad.lo.s32 	%r155, %r735, %r213, %r818;
+	ld.global.v2.u32 	{%r735, %r736}, [%rd307+-64];
+	mov.b32 	%f110, %r736;
+	add.s32 	%r739, %r735, %r131;
+	mad.lo.s32 	%r156, %r739, %r214, %r822;
 	@%p12 bra 	$L__BB1_97;
 
 	mul.f32 	%f519, %f502, 0f3D922278;
 	fma.rn.f32 	%f520, %f502, %f519, 0f3FCC422A;
 	mul.f32 	%f521, %f502, %f520;
-	setp.eq.s32 	%p89, %r214, 1;
+	setp.eq.s32 	%p89, %r215, 1;
 	selp.f32 	%f522, %f502, %f521, %p89;
 	mul.f32 	%f517, %f522, 0fBFB8AA3B;
 	// begin inline asm
@@ -2309,42 +2317,42 @@ $L__BB1_94:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs24, %f518;
 	// end inline asm
-	mul.wide.u32 	%rd213, %r155, 2;
-	add.s64 	%rd214, %rd1, %rd213;
-	st.global.u16 	[%rd214], %rs24;
+	mul.wide.u32 	%rd212, %r156, 2;
+	add.s64 	%rd213, %rd1, %rd212;
+	st.global.u16 	[%rd213], %rs24;
 	bra.uni 	$L__BB1_99;
 
 $L__BB1_97:
-	setp.lt.s32 	%p90, %r819, 9;
-	mul.wide.u32 	%rd215, %r155, 4;
-	add.s64 	%rd216, %rd1, %rd215;
+	setp.lt.s32 	%p90, %r823, 9;
+	mul.wide.u32 	%rd214, %r156, 4;
+	add.s64 	%rd215, %rd1, %rd214;
 	mul.f32 	%f525, %f502, %f110;
-	st.global.f32 	[%rd216], %f525;
+	st.global.f32 	[%rd215], %f525;
 	@%p90 bra 	$L__BB1_99;
 
-	add.s32 	%r736, %r155, 8;
-	mul.wide.u32 	%rd217, %r736, 4;
-	add.s64 	%rd218, %rd1, %rd217;
+	add.s32 	%r740, %r156, 8;
+	mul.wide.u32 	%rd216, %r740, 4;
+	add.s64 	%rd217, %rd1, %rd216;
 	mul.f32 	%f526, %f504, %f110;
-	st.global.f32 	[%rd218], %f526;
+	st.global.f32 	[%rd217], %f526;
 
 $L__BB1_99:
-	ld.shared.v4.f32 	{%f527, %f528, %f529, %f530}, [%rd307];
-	add.s32 	%r737, %r831, -1;
-	setp.ge.s32 	%p92, %r737, %r793;
+	ld.shared.v4.f32 	{%f527, %f528, %f529, %f530}, [%rd306];
+	add.s32 	%r741, %r835, -1;
+	setp.ge.s32 	%p92, %r741, %r797;
 	or.pred  	%p93, %p92, %p80;
 	@%p93 bra 	$L__BB1_104;
 
-	ld.global.v2.u32 	{%r738, %r739}, [%rd308+-8];
-	mov.b32 	%f115, %r739;
-	add.s32 	%r742, %r738, %r130;
-	mad.lo.s32 	%r156, %r742, %r213, %r818;
+	ld.global.v2.u32 	{%r742, %r743}, [%rd307+-8];
+	mov.b32 	%f115, %r743;
+	add.s32 	%r746, %r742, %r131;
+	mad.lo.s32 	%r157, %r746, %r214, %r822;
 	@%p12 bra 	$L__BB1_102;
 
 	mul.f32 	%f534, %f527, 0f3D922278;
 	fma.rn.f32 	%f535, %f527, %f534, 0f3FCC422A;
 	mul.f32 	%f536, %f527, %f535;
-	setp.eq.s32 	%p95, %r214, 1;
+	setp.eq.s32 	%p95, %r215, 1;
 	selp.f32 	%f537, %f527, %f536, %p95;
 	mul.f32 	%f532, %f537, 0fBFB8AA3B;
 	// begin inline asm
@@ -2356,40 +2364,40 @@ $L__BB1_99:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs25, %f533;
 	// end inline asm
-	mul.wide.u32 	%rd219, %r156, 2;
-	add.s64 	%rd220, %rd1, %rd219;
-	st.global.u16 	[%rd220], %rs25;
+	mul.wide.u32 	%rd218, %r157, 2;
+	add.s64 	%rd219, %rd1, %rd218;
+	st.global.u16 	[%rd219], %rs25;
 	bra.uni 	$L__BB1_104;
 
 $L__BB1_102:
-	setp.lt.s32 	%p96, %r819, 9;
-	mul.wide.u32 	%rd221, %r156, 4;
-	add.s64 	%rd222, %rd1, %rd221;
+	setp.lt.s32 	%p96, %r823, 9;
+	mul.wide.u32 	%rd220, %r157, 4;
+	add.s64 	%rd221, %rd1, %rd220;
 	mul.f32 	%f540, %f527, %f115;
-	st.global.f32 	[%rd222], %f540;
+	st.global.f32 	[%rd221], %f540;
 	@%p96 bra 	$L__BB1_104;
 
-	add.s32 	%r743, %r156, 8;
-	mul.wide.u32 	%rd223, %r743, 4;
-	add.s64 	%rd224, %rd1, %rd223;
+	add.s32 	%r747, %r157, 8;
+	mul.wide.u32 	%rd222, %r747, 4;
+	add.s64 	%rd223, %rd1, %rd222;
 	mul.f32 	%f541, %f529, %f115;
-	st.global.f32 	[%rd224], %f541;
+	st.global.f32 	[%rd223], %f541;
 
 $L__BB1_104:
-	setp.ge.s32 	%p98, %r831, %r793;
+	setp.ge.s32 	%p98, %r835, %r797;
 	or.pred  	%p99, %p98, %p80;
 	@%p99 bra 	$L__BB1_109;
 
-	ld.global.v2.u32 	{%r744, %r745}, [%rd308];
-	mov.b32 	%f116, %r745;
-	add.s32 	%r748, %r744, %r130;
-	mad.lo.s32 	%r157, %r748, %r213, %r818;
+	ld.global.v2.u32 	{%r748, %r749}, [%rd307];
+	mov.b32 	%f116, %r749;
+	add.s32 	%r752, %r748, %r131;
+	mad.lo.s32 	%r158, %r752, %r214, %r822;
 	@%p12 bra 	$L__BB1_107;
 
 	mul.f32 	%f545, %f528, 0f3D922278;
 	fma.rn.f32 	%f546, %f528, %f545, 0f3FCC422A;
 	mul.f32 	%f547, %f528, %f546;
-	setp.eq.s32 	%p101, %r214, 1;
+	setp.eq.s32 	%p101, %r215, 1;
 	selp.f32 	%f548, %f528, %f547, %p101;
 	mul.f32 	%f543, %f548, 0fBFB8AA3B;
 	// begin inline asm
@@ -2401,65 +2409,65 @@ $L__BB1_104:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs26, %f544;
 	// end inline asm
-	mul.wide.u32 	%rd225, %r157, 2;
-	add.s64 	%rd226, %rd1, %rd225;
-	st.global.u16 	[%rd226], %rs26;
+	mul.wide.u32 	%rd224, %r158, 2;
+	add.s64 	%rd225, %rd1, %rd224;
+	st.global.u16 	[%rd225], %rs26;
 	bra.uni 	$L__BB1_109;
 
 $L__BB1_107:
-	setp.lt.s32 	%p102, %r819, 9;
-	mul.wide.u32 	%rd227, %r157, 4;
-	add.s64 	%rd228, %rd1, %rd227;
+	setp.lt.s32 	%p102, %r823, 9;
+	mul.wide.u32 	%rd226, %r158, 4;
+	add.s64 	%rd227, %rd1, %rd226;
 	mul.f32 	%f551, %f528, %f116;
-	st.global.f32 	[%rd228], %f551;
+	st.global.f32 	[%rd227], %f551;
 	@%p102 bra 	$L__BB1_109;
 
-	add.s32 	%r749, %r157, 8;
-	mul.wide.u32 	%rd229, %r749, 4;
-	add.s64 	%rd230, %rd1, %rd229;
+	add.s32 	%r753, %r158, 8;
+	mul.wide.u32 	%rd228, %r753, 4;
+	add.s64 	%rd229, %rd1, %rd228;
 	mul.f32 	%f552, %f530, %f116;
-	st.global.f32 	[%rd230], %f552;
+	st.global.f32 	[%rd229], %f552;
 
 $L__BB1_109:
-	add.s32 	%r832, %r832, 16;
-	add.s32 	%r831, %r831, 16;
-	add.s64 	%rd308, %rd308, 128;
-	add.s64 	%rd307, %rd307, 1024;
-	setp.ne.s32 	%p103, %r832, 40;
+	add.s32 	%r836, %r836, 16;
+	add.s32 	%r835, %r835, 16;
+	add.s64 	%rd307, %rd307, 128;
+	add.s64 	%rd306, %rd306, 1024;
+	setp.ne.s32 	%p103, %r836, 40;
 	@%p103 bra 	$L__BB1_89;
 	bra.uni 	$L__BB1_110;
 
 $L__BB1_66:
-	add.s32 	%r825, %r792, %r129;
-	add.s32 	%r710, %r825, %r130;
-	mad.lo.s32 	%r711, %r213, %r710, %r818;
-	add.s32 	%r829, %r711, 8;
-	mov.u32 	%r830, 8;
-	shl.b32 	%r133, %r213, 4;
-	add.s32 	%r712, %r710, 1;
-	mad.lo.s32 	%r713, %r213, %r712, %r818;
-	add.s32 	%r828, %r713, 8;
-	add.s64 	%rd306, %rd59, 512;
-	add.s32 	%r714, %r710, 8;
-	mad.lo.s32 	%r827, %r213, %r714, %r818;
-	add.s32 	%r715, %r710, 9;
-	mad.lo.s32 	%r826, %r213, %r715, %r818;
+	add.s32 	%r829, %r796, %r130;
+	add.s32 	%r714, %r829, %r131;
+	mad.lo.s32 	%r715, %r214, %r714, %r822;
+	add.s32 	%r833, %r715, 8;
+	mov.u32 	%r834, 8;
+	shl.b32 	%r134, %r214, 4;
+	add.s32 	%r716, %r714, 1;
+	mad.lo.s32 	%r717, %r214, %r716, %r822;
+	add.s32 	%r832, %r717, 8;
+	add.s64 	%rd305, %rd59, 512;
+	add.s32 	%r718, %r714, 8;
+	mad.lo.s32 	%r831, %r214, %r718, %r822;
+	add.s32 	%r719, %r714, 9;
+	mad.lo.s32 	%r830, %r214, %r719, %r822;
 
 $L__BB1_67:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f457, %f458, %f459, %f460}, [%rd306+-512];
-	setp.ge.s32 	%p54, %r825, %r793;
-	setp.lt.s32 	%p55, %r819, 1;
+	ld.shared.v4.f32 	{%f457, %f458, %f459, %f460}, [%rd305+-512];
+	setp.ge.s32 	%p54, %r829, %r797;
+	setp.lt.s32 	%p55, %r823, 1;
 	or.pred  	%p56, %p54, %p55;
 	@%p56 bra 	$L__BB1_72;
 
-	add.s32 	%r143, %r829, -8;
+	add.s32 	%r144, %r833, -8;
 	@%p12 bra 	$L__BB1_70;
 
 	mul.f32 	%f464, %f457, 0f3D922278;
 	fma.rn.f32 	%f465, %f457, %f464, 0f3FCC422A;
 	mul.f32 	%f466, %f457, %f465;
-	setp.eq.s32 	%p58, %r214, 1;
+	setp.eq.s32 	%p58, %r215, 1;
 	selp.f32 	%f467, %f457, %f466, %p58;
 	mul.f32 	%f462, %f467, 0fBFB8AA3B;
 	// begin inline asm
@@ -2471,35 +2479,35 @@ $L__BB1_67:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f463;
 	// end inline asm
-	mul.wide.u32 	%rd179, %r143, 2;
-	add.s64 	%rd180, %rd1, %rd179;
-	st.global.u16 	[%rd180], %rs19;
+	mul.wide.u32 	%rd178, %r144, 2;
+	add.s64 	%rd179, %rd1, %rd178;
+	st.global.u16 	[%rd179], %rs19;
 	bra.uni 	$L__BB1_72;
 
 $L__BB1_70:
-	setp.lt.s32 	%p59, %r819, 9;
-	mul.wide.u32 	%rd181, %r143, 4;
-	add.s64 	%rd182, %rd1, %rd181;
-	st.global.f32 	[%rd182], %f457;
+	setp.lt.s32 	%p59, %r823, 9;
+	mul.wide.u32 	%rd180, %r144, 4;
+	add.s64 	%rd181, %rd1, %rd180;
+	st.global.f32 	[%rd181], %f457;
 	@%p59 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd183, %r829, 4;
-	add.s64 	%rd184, %rd1, %rd183;
-	st.global.f32 	[%rd184], %f459;
+	mul.wide.u32 	%rd182, %r833, 4;
+	add.s64 	%rd183, %rd1, %rd182;
+	st.global.f32 	[%rd183], %f459;
 
 $L__BB1_72:
-	add.s32 	%r716, %r825, 1;
-	setp.ge.s32 	%p61, %r716, %r793;
+	add.s32 	%r720, %r829, 1;
+	setp.ge.s32 	%p61, %r720, %r797;
 	or.pred  	%p62, %p61, %p55;
 	@%p62 bra 	$L__BB1_77;
 
-	add.s32 	%r144, %r828, -8;
+	add.s32 	%r145, %r832, -8;
 	@%p12 bra 	$L__BB1_75;
 
 	mul.f32 	%f473, %f458, 0f3D922278;
 	fma.rn.f32 	%f474, %f458, %f473, 0f3FCC422A;
 	mul.f32 	%f475, %f458, %f474;
-	setp.eq.s32 	%p64, %r214, 1;
+	setp.eq.s32 	%p64, %r215, 1;
 	selp.f32 	%f476, %f458, %f475, %p64;
 	mul.f32 	%f471, %f476, 0fBFB8AA3B;
 	// begin inline asm
@@ -2511,26 +2519,26 @@ $L__BB1_72:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs20, %f472;
 	// end inline asm
-	mul.wide.u32 	%rd185, %r144, 2;
-	add.s64 	%rd186, %rd1, %rd185;
-	st.global.u16 	[%rd186], %rs20;
+	mul.wide.u32 	%rd184, %r145, 2;
+	add.s64 	%rd185, %rd1, %rd184;
+	st.global.u16 	[%rd185], %rs20;
 	bra.uni 	$L__BB1_77;
 
 $L__BB1_75:
-	setp.lt.s32 	%p65, %r819, 9;
-	mul.wide.u32 	%rd187, %r144, 4;
-	add.s64 	%rd188, %rd1, %rd187;
-	st.global.f32 	[%rd188], %f458;
+	setp.lt.s32 	%p65, %r823, 9;
+	mul.wide.u32 	%rd186, %r145, 4;
+	add.s64 	%rd187, %rd1, %rd186;
+	st.global.f32 	[%rd187], %f458;
 	@%p65 bra 	$L__BB1_77;
 
-	mul.wide.u32 	%rd189, %r828, 4;
-	add.s64 	%rd190, %rd1, %rd189;
-	st.global.f32 	[%rd190], %f460;
+	mul.wide.u32 	%rd188, %r832, 4;
+	add.s64 	%rd189, %rd1, %rd188;
+	st.global.f32 	[%rd189], %f460;
 
 $L__BB1_77:
-	ld.shared.v4.f32 	{%f479, %f480, %f481, %f482}, [%rd306];
-	add.s32 	%r717, %r825, 8;
-	setp.ge.s32 	%p67, %r717, %r793;
+	ld.shared.v4.f32 	{%f479, %f480, %f481, %f482}, [%rd305];
+	add.s32 	%r721, %r829, 8;
+	setp.ge.s32 	%p67, %r721, %r797;
 	or.pred  	%p68, %p67, %p55;
 	@%p68 bra 	$L__BB1_82;
 
@@ -2539,7 +2547,7 @@ $L__BB1_77:
 	mul.f32 	%f486, %f479, 0f3D922278;
 	fma.rn.f32 	%f487, %f479, %f486, 0f3FCC422A;
 	mul.f32 	%f488, %f479, %f487;
-	setp.eq.s32 	%p70, %r214, 1;
+	setp.eq.s32 	%p70, %r215, 1;
 	selp.f32 	%f489, %f479, %f488, %p70;
 	mul.f32 	%f484, %f489, 0fBFB8AA3B;
 	// begin inline asm
@@ -2551,26 +2559,26 @@ $L__BB1_77:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs21, %f485;
 	// end inline asm
-	mul.wide.u32 	%rd191, %r827, 2;
-	add.s64 	%rd192, %rd1, %rd191;
-	st.global.u16 	[%rd192], %rs21;
+	mul.wide.u32 	%rd190, %r831, 2;
+	add.s64 	%rd191, %rd1, %rd190;
+	st.global.u16 	[%rd191], %rs21;
 	bra.uni 	$L__BB1_82;
 
 $L__BB1_80:
-	setp.lt.s32 	%p71, %r819, 9;
-	mul.wide.u32 	%rd193, %r827, 4;
-	add.s64 	%rd194, %rd1, %rd193;
-	st.global.f32 	[%rd194], %f479;
+	setp.lt.s32 	%p71, %r823, 9;
+	mul.wide.u32 	%rd192, %r831, 4;
+	add.s64 	%rd193, %rd1, %rd192;
+	st.global.f32 	[%rd193], %f479;
 	@%p71 bra 	$L__BB1_82;
 
-	add.s32 	%r718, %r827, 8;
-	mul.wide.u32 	%rd195, %r718, 4;
-	add.s64 	%rd196, %rd1, %rd195;
-	st.global.f32 	[%rd196], %f481;
+	add.s32 	%r722, %r831, 8;
+	mul.wide.u32 	%rd194, %r722, 4;
+	add.s64 	%rd195, %rd1, %rd194;
+	st.global.f32 	[%rd195], %f481;
 
 $L__BB1_82:
-	add.s32 	%r719, %r825, 9;
-	setp.ge.s32 	%p73, %r719, %r793;
+	add.s32 	%r723, %r829, 9;
+	setp.ge.s32 	%p73, %r723, %r797;
 	or.pred  	%p74, %p73, %p55;
 	@%p74 bra 	$L__BB1_87;
 
@@ -2579,7 +2587,7 @@ $L__BB1_82:
 	mul.f32 	%f495, %f480, 0f3D922278;
 	fma.rn.f32 	%f496, %f480, %f495, 0f3FCC422A;
 	mul.f32 	%f497, %f480, %f496;
-	setp.eq.s32 	%p76, %r214, 1;
+	setp.eq.s32 	%p76, %r215, 1;
 	selp.f32 	%f498, %f480, %f497, %p76;
 	mul.f32 	%f493, %f498, 0fBFB8AA3B;
 	// begin inline asm
@@ -2591,32 +2599,32 @@ $L__BB1_82:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs22, %f494;
 	// end inline asm
-	mul.wide.u32 	%rd197, %r826, 2;
-	add.s64 	%rd198, %rd1, %rd197;
-	st.global.u16 	[%rd198], %rs22;
+	mul.wide.u32 	%rd196, %r830, 2;
+	add.s64 	%rd197, %rd1, %rd196;
+	st.global.u16 	[%rd197], %rs22;
 	bra.uni 	$L__BB1_87;
 
 $L__BB1_85:
-	setp.lt.s32 	%p77, %r819, 9;
-	mul.wide.u32 	%rd199, %r826, 4;
-	add.s64 	%rd200, %rd1, %rd199;
-	st.global.f32 	[%rd200], %f480;
+	setp.lt.s32 	%p77, %r823, 9;
+	mul.wide.u32 	%rd198, %r830, 4;
+	add.s64 	%rd199, %rd1, %rd198;
+	st.global.f32 	[%rd199], %f480;
 	@%p77 bra 	$L__BB1_87;
 
-	add.s32 	%r720, %r826, 8;
-	mul.wide.u32 	%rd201, %r720, 4;
-	add.s64 	%rd202, %rd1, %rd201;
-	st.global.f32 	[%rd202], %f482;
+	add.s32 	%r724, %r830, 8;
+	mul.wide.u32 	%rd200, %r724, 4;
+	add.s64 	%rd201, %rd1, %rd200;
+	st.global.f32 	[%rd201], %f482;
 
 $L__BB1_87:
-	add.s32 	%r830, %r830, 16;
-	add.s32 	%r829, %r829, %r133;
-	add.s32 	%r828, %r828, %r133;
-	add.s64 	%rd306, %rd306, 1024;
-	add.s32 	%r827, %r827, %r133;
-	add.s32 	%r826, %r826, %r133;
-	add.s32 	%r825, %r825, 16;
-	setp.eq.s32 	%p78, %r830, 40;
+	add.s32 	%r834, %r834, 16;
+	add.s32 	%r833, %r833, %r134;
+	add.s32 	%r832, %r832, %r134;
+	add.s64 	%rd305, %rd305, 1024;
+	add.s32 	%r831, %r831, %r134;
+	add.s32 	%r830, %r830, %r134;
+	add.s32 	%r829, %r829, 16;
+	setp.eq.s32 	%p78, %r834, 40;
 	@%p78 bra 	$L__BB1_110;
 	bra.uni 	$L__BB1_67;
 
@@ -2629,36 +2637,36 @@ $L__BB1_110:
 	bra.uni 	$L__BB1_111;
 
 $L__BB1_133:
-	ld.param.u64 	%rd287, [product32_param_0+80];
-	cvta.to.global.u64 	%rd286, %rd287;
-	add.s32 	%r842, %r792, %r129;
-	add.s32 	%r841, %r842, 9;
-	mul.wide.s32 	%rd257, %r842, 8;
-	add.s64 	%rd258, %rd286, %rd257;
-	add.s64 	%rd311, %rd258, 72;
-	add.s64 	%rd310, %rd59, 512;
-	mov.u32 	%r843, 8;
+	ld.param.u64 	%rd286, [product32_param_0+80];
+	cvta.to.global.u64 	%rd285, %rd286;
+	add.s32 	%r846, %r796, %r130;
+	add.s32 	%r845, %r846, 9;
+	mul.wide.s32 	%rd256, %r846, 8;
+	add.s64 	%rd257, %rd285, %rd256;
+	add.s64 	%rd310, %rd257, 72;
+	add.s64 	%rd309, %rd59, 512;
+	mov.u32 	%r847, 8;
 
 $L__BB1_134:
 	.pragma "nounroll";
-	add.s64 	%rd77, %rd310, -512;
-	ld.shared.v4.f32 	{%f597, %f598, %f599, %f600}, [%rd310+-512];
-	setp.ge.s32 	%p129, %r842, %r793;
-	setp.lt.s32 	%p130, %r821, 1;
+	add.s64 	%rd77, %rd309, -512;
+	ld.shared.v4.f32 	{%f597, %f598, %f599, %f600}, [%rd309+-512];
+	setp.ge.s32 	%p129, %r846, %r797;
+	setp.lt.s32 	%p130, %r825, 1;
 	or.pred  	%p131, %p129, %p130;
-	add.s64 	%rd78, %rd311, -72;
+	add.s64 	%rd78, %rd310, -72;
 	@%p131 bra 	$L__BB1_139;
 
-	ld.global.v2.u32 	{%r761, %r762}, [%rd78];
-	mov.b32 	%f129, %r762;
-	add.s32 	%r765, %r761, %r130;
-	mad.lo.s32 	%r191, %r765, %r213, %r820;
+	ld.global.v2.u32 	{%r765, %r766}, [%rd78];
+	mov.b32 	%f129, %r766;
+	add.s32 	%r769, %r765, %r131;
+	mad.lo.s32 	%r192, %r769, %r214, %r824;
 	@%p12 bra 	$L__BB1_137;
 
 	mul.f32 	%f604, %f597, 0f3D922278;
 	fma.rn.f32 	%f605, %f597, %f604, 0f3FCC422A;
 	mul.f32 	%f606, %f597, %f605;
-	setp.eq.s32 	%p133, %r214, 1;
+	setp.eq.s32 	%p133, %r215, 1;
 	selp.f32 	%f607, %f597, %f606, %p133;
 	mul.f32 	%f602, %f607, 0fBFB8AA3B;
 	// begin inline asm
@@ -2670,41 +2678,41 @@ $L__BB1_134:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs31, %f603;
 	// end inline asm
-	mul.wide.u32 	%rd261, %r191, 2;
-	add.s64 	%rd262, %rd1, %rd261;
-	st.global.u16 	[%rd262], %rs31;
+	mul.wide.u32 	%rd260, %r192, 2;
+	add.s64 	%rd261, %rd1, %rd260;
+	st.global.u16 	[%rd261], %rs31;
 	bra.uni 	$L__BB1_139;
 
 $L__BB1_137:
-	setp.lt.s32 	%p134, %r821, 9;
-	mul.wide.u32 	%rd263, %r191, 4;
-	add.s64 	%rd264, %rd1, %rd263;
+	setp.lt.s32 	%p134, %r825, 9;
+	mul.wide.u32 	%rd262, %r192, 4;
+	add.s64 	%rd263, %rd1, %rd262;
 	mul.f32 	%f610, %f597, %f129;
-	st.global.f32 	[%rd264], %f610;
+	st.global.f32 	[%rd263], %f610;
 	@%p134 bra 	$L__BB1_139;
 
-	add.s32 	%r766, %r191, 8;
-	mul.wide.u32 	%rd265, %r766, 4;
-	add.s64 	%rd266, %rd1, %rd265;
+	add.s32 	%r770, %r192, 8;
+	mul.wide.u32 	%rd264, %r770, 4;
+	add.s64 	%rd265, %rd1, %rd264;
 	mul.f32 	%f611, %f599, %f129;
-	st.global.f32 	[%rd266], %f611;
+	st.global.f32 	[%rd265], %f611;
 
 $L__BB1_139:
-	add.s32 	%r767, %r841, -8;
-	setp.ge.s32 	%p136, %r767, %r793;
+	add.s32 	%r771, %r845, -8;
+	setp.ge.s32 	%p136, %r771, %r797;
 	or.pred  	%p137, %p136, %p130;
 	@%p137 bra 	$L__BB1_144;
 
-	ld.global.v2.u32 	{%r768, %r769}, [%rd78+8];
-	mov.b32 	%f130, %r769;
-	add.s32 	%r772, %r768, %r130;
-	mad.lo.s32 	%r192, %r772, %r213, %r820;
+	ld.global.v2.u32 	{%r772, %r773}, [%rd78+8];
+	mov.b32 	%f130, %r773;
+	add.s32 	%r776, %r772, %r131;
+	mad.lo.s32 	%r193, %r776, %r214, %r824;
 	@%p12 bra 	$L__BB1_142;
 
 	mul.f32 	%f615, %f598, 0f3D922278;
 	fma.rn.f32 	%f616, %f598, %f615, 0f3FCC422A;
 	mul.f32 	%f617, %f598, %f616;
-	setp.eq.s32 	%p139, %r214, 1;
+	setp.eq.s32 	%p139, %r215, 1;
 	selp.f32 	%f618, %f598, %f617, %p139;
 	mul.f32 	%f613, %f618, 0fBFB8AA3B;
 	// begin inline asm
@@ -2716,42 +2724,42 @@ $L__BB1_139:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs32, %f614;
 	// end inline asm
-	mul.wide.u32 	%rd267, %r192, 2;
-	add.s64 	%rd268, %rd1, %rd267;
-	st.global.u16 	[%rd268], %rs32;
+	mul.wide.u32 	%rd266, %r193, 2;
+	add.s64 	%rd267, %rd1, %rd266;
+	st.global.u16 	[%rd267], %rs32;
 	bra.uni 	$L__BB1_144;
 
 $L__BB1_142:
-	setp.lt.s32 	%p140, %r821, 9;
-	mul.wide.u32 	%rd269, %r192, 4;
-	add.s64 	%rd270, %rd1, %rd269;
+	setp.lt.s32 	%p140, %r825, 9;
+	mul.wide.u32 	%rd268, %r193, 4;
+	add.s64 	%rd269, %rd1, %rd268;
 	mul.f32 	%f621, %f598, %f130;
-	st.global.f32 	[%rd270], %f621;
+	st.global.f32 	[%rd269], %f621;
 	@%p140 bra 	$L__BB1_144;
 
-	add.s32 	%r773, %r192, 8;
-	mul.wide.u32 	%rd271, %r773, 4;
-	add.s64 	%rd272, %rd1, %rd271;
+	add.s32 	%r777, %r193, 8;
+	mul.wide.u32 	%rd270, %r777, 4;
+	add.s64 	%rd271, %rd1, %rd270;
 	mul.f32 	%f622, %f600, %f130;
-	st.global.f32 	[%rd272], %f622;
+	st.global.f32 	[%rd271], %f622;
 
 $L__BB1_144:
 	ld.shared.v4.f32 	{%f623, %f624, %f625, %f626}, [%rd77+512];
-	add.s32 	%r774, %r841, -1;
-	setp.ge.s32 	%p142, %r774, %r793;
+	add.s32 	%r778, %r845, -1;
+	setp.ge.s32 	%p142, %r778, %r797;
 	or.pred  	%p143, %p142, %p130;
 	@%p143 bra 	$L__BB1_149;
 
-	ld.global.v2.u32 	{%r775, %r776}, [%rd78+64];
-	mov.b32 	%f135, %r776;
-	add.s32 	%r779, %r775, %r130;
-	mad.lo.s32 	%r193, %r779, %r213, %r820;
+	ld.global.v2.u32 	{%r779, %r780}, [%rd78+64];
+	mov.b32 	%f135, %r780;
+	add.s32 	%r783, %r779, %r131;
+	mad.lo.s32 	%r194, %r783, %r214, %r824;
 	@%p12 bra 	$L__BB1_147;
 
 	mul.f32 	%f630, %f623, 0f3D922278;
 	fma.rn.f32 	%f631, %f623, %f630, 0f3FCC422A;
 	mul.f32 	%f632, %f623, %f631;
-	setp.eq.s32 	%p145, %r214, 1;
+	setp.eq.s32 	%p145, %r215, 1;
 	selp.f32 	%f633, %f623, %f632, %p145;
 	mul.f32 	%f628, %f633, 0fBFB8AA3B;
 	// begin inline asm
@@ -2763,40 +2771,40 @@ $L__BB1_144:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs33, %f629;
 	// end inline asm
-	mul.wide.u32 	%rd273, %r193, 2;
-	add.s64 	%rd274, %rd1, %rd273;
-	st.global.u16 	[%rd274], %rs33;
+	mul.wide.u32 	%rd272, %r194, 2;
+	add.s64 	%rd273, %rd1, %rd272;
+	st.global.u16 	[%rd273], %rs33;
 	bra.uni 	$L__BB1_149;
 
 $L__BB1_147:
-	setp.lt.s32 	%p146, %r821, 9;
-	mul.wide.u32 	%rd275, %r193, 4;
-	add.s64 	%rd276, %rd1, %rd275;
+	setp.lt.s32 	%p146, %r825, 9;
+	mul.wide.u32 	%rd274, %r194, 4;
+	add.s64 	%rd275, %rd1, %rd274;
 	mul.f32 	%f636, %f623, %f135;
-	st.global.f32 	[%rd276], %f636;
+	st.global.f32 	[%rd275], %f636;
 	@%p146 bra 	$L__BB1_149;
 
-	add.s32 	%r780, %r193, 8;
-	mul.wide.u32 	%rd277, %r780, 4;
-	add.s64 	%rd278, %rd1, %rd277;
+	add.s32 	%r784, %r194, 8;
+	mul.wide.u32 	%rd276, %r784, 4;
+	add.s64 	%rd277, %rd1, %rd276;
 	mul.f32 	%f637, %f625, %f135;
-	st.global.f32 	[%rd278], %f637;
+	st.global.f32 	[%rd277], %f637;
 
 $L__BB1_149:
-	setp.ge.s32 	%p148, %r841, %r793;
+	setp.ge.s32 	%p148, %r845, %r797;
 	or.pred  	%p149, %p148, %p130;
 	@%p149 bra 	$L__BB1_154;
 
-	ld.global.v2.u32 	{%r781, %r782}, [%rd78+72];
-	mov.b32 	%f136, %r782;
-	add.s32 	%r785, %r781, %r130;
-	mad.lo.s32 	%r194, %r785, %r213, %r820;
+	ld.global.v2.u32 	{%r785, %r786}, [%rd78+72];
+	mov.b32 	%f136, %r786;
+	add.s32 	%r789, %r785, %r131;
+	mad.lo.s32 	%r195, %r789, %r214, %r824;
 	@%p12 bra 	$L__BB1_152;
 
 	mul.f32 	%f641, %f624, 0f3D922278;
 	fma.rn.f32 	%f642, %f624, %f641, 0f3FCC422A;
 	mul.f32 	%f643, %f624, %f642;
-	setp.eq.s32 	%p151, %r214, 1;
+	setp.eq.s32 	%p151, %r215, 1;
 	selp.f32 	%f644, %f624, %f643, %p151;
 	mul.f32 	%f639, %f644, 0fBFB8AA3B;
 	// begin inline asm
@@ -2808,59 +2816,59 @@ $L__BB1_149:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs34, %f640;
 	// end inline asm
-	mul.wide.u32 	%rd279, %r194, 2;
-	add.s64 	%rd280, %rd1, %rd279;
-	st.global.u16 	[%rd280], %rs34;
+	mul.wide.u32 	%rd278, %r195, 2;
+	add.s64 	%rd279, %rd1, %rd278;
+	st.global.u16 	[%rd279], %rs34;
 	bra.uni 	$L__BB1_154;
 
 $L__BB1_152:
-	setp.lt.s32 	%p152, %r821, 9;
-	mul.wide.u32 	%rd281, %r194, 4;
-	add.s64 	%rd282, %rd1, %rd281;
+	setp.lt.s32 	%p152, %r825, 9;
+	mul.wide.u32 	%rd280, %r195, 4;
+	add.s64 	%rd281, %rd1, %rd280;
 	mul.f32 	%f647, %f624, %f136;
-	st.global.f32 	[%rd282], %f647;
+	st.global.f32 	[%rd281], %f647;
 	@%p152 bra 	$L__BB1_154;
 
-	add.s32 	%r786, %r194, 8;
-	mul.wide.u32 	%rd283, %r786, 4;
-	add.s64 	%rd284, %rd1, %rd283;
+	add.s32 	%r790, %r195, 8;
+	mul.wide.u32 	%rd282, %r790, 4;
+	add.s64 	%rd283, %rd1, %rd282;
 	mul.f32 	%f648, %f626, %f136;
-	st.global.f32 	[%rd284], %f648;
+	st.global.f32 	[%rd283], %f648;
 
 $L__BB1_154:
-	add.s32 	%r843, %r843, 16;
-	add.s32 	%r842, %r842, 16;
-	add.s32 	%r841, %r841, 16;
-	add.s64 	%rd311, %rd311, 128;
-	add.s64 	%rd310, %rd310, 1024;
-	setp.ne.s32 	%p153, %r843, 40;
+	add.s32 	%r847, %r847, 16;
+	add.s32 	%r846, %r846, 16;
+	add.s32 	%r845, %r845, 16;
+	add.s64 	%rd310, %rd310, 128;
+	add.s64 	%rd309, %rd309, 1024;
+	setp.ne.s32 	%p153, %r847, 40;
 	@%p153 bra 	$L__BB1_134;
 	bra.uni 	$L__BB1_155;
 
 $L__BB1_111:
-	add.s32 	%r833, %r792, %r129;
-	add.s32 	%r751, %r833, %r130;
-	add.s32 	%r752, %r751, 8;
-	mov.u32 	%r840, 8;
-	mad.lo.s32 	%r753, %r213, %r752, %r820;
-	add.s32 	%r839, %r753, 8;
-	shl.b32 	%r162, %r213, 4;
-	add.s32 	%r754, %r751, 9;
-	mad.lo.s32 	%r755, %r213, %r754, %r820;
-	add.s32 	%r838, %r755, 8;
-	add.s32 	%r837, %r833, 9;
-	add.s64 	%rd309, %rd59, 512;
-	mad.lo.s32 	%r835, %r213, %r751, %r820;
-	add.s32 	%r836, %r835, 8;
-	add.s32 	%r756, %r751, 1;
-	mad.lo.s32 	%r834, %r213, %r756, %r820;
+	add.s32 	%r837, %r796, %r130;
+	add.s32 	%r755, %r837, %r131;
+	add.s32 	%r756, %r755, 8;
+	mov.u32 	%r844, 8;
+	mad.lo.s32 	%r757, %r214, %r756, %r824;
+	add.s32 	%r843, %r757, 8;
+	shl.b32 	%r163, %r214, 4;
+	add.s32 	%r758, %r755, 9;
+	mad.lo.s32 	%r759, %r214, %r758, %r824;
+	add.s32 	%r842, %r759, 8;
+	add.s32 	%r841, %r837, 9;
+	add.s64 	%rd308, %rd59, 512;
+	mad.lo.s32 	%r839, %r214, %r755, %r824;
+	add.s32 	%r840, %r839, 8;
+	add.s32 	%r760, %r755, 1;
+	mad.lo.s32 	%r838, %r214, %r760, %r824;
 
 $L__BB1_112:
 	.pragma "nounroll";
-	add.s64 	%rd71, %rd309, -512;
-	ld.shared.v4.f32 	{%f553, %f554, %f555, %f556}, [%rd309+-512];
-	setp.ge.s32 	%p104, %r833, %r793;
-	setp.lt.s32 	%p105, %r821, 1;
+	add.s64 	%rd71, %rd308, -512;
+	ld.shared.v4.f32 	{%f553, %f554, %f555, %f556}, [%rd308+-512];
+	setp.ge.s32 	%p104, %r837, %r797;
+	setp.lt.s32 	%p105, %r825, 1;
 	or.pred  	%p106, %p104, %p105;
 	@%p106 bra 	$L__BB1_117;
 
@@ -2869,7 +2877,7 @@ $L__BB1_112:
 	mul.f32 	%f560, %f553, 0f3D922278;
 	fma.rn.f32 	%f561, %f553, %f560, 0f3FCC422A;
 	mul.f32 	%f562, %f553, %f561;
-	setp.eq.s32 	%p108, %r214, 1;
+	setp.eq.s32 	%p108, %r215, 1;
 	selp.f32 	%f563, %f553, %f562, %p108;
 	mul.f32 	%f558, %f563, 0fBFB8AA3B;
 	// begin inline asm
@@ -2881,25 +2889,25 @@ $L__BB1_112:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs27, %f559;
 	// end inline asm
-	mul.wide.u32 	%rd233, %r835, 2;
-	add.s64 	%rd234, %rd1, %rd233;
-	st.global.u16 	[%rd234], %rs27;
+	mul.wide.u32 	%rd232, %r839, 2;
+	add.s64 	%rd233, %rd1, %rd232;
+	st.global.u16 	[%rd233], %rs27;
 	bra.uni 	$L__BB1_117;
 
 $L__BB1_115:
-	setp.lt.s32 	%p109, %r821, 9;
-	mul.wide.u32 	%rd235, %r835, 4;
-	add.s64 	%rd236, %rd1, %rd235;
-	st.global.f32 	[%rd236], %f553;
+	setp.lt.s32 	%p109, %r825, 9;
+	mul.wide.u32 	%rd234, %r839, 4;
+	add.s64 	%rd235, %rd1, %rd234;
+	st.global.f32 	[%rd235], %f553;
 	@%p109 bra 	$L__BB1_117;
 
-	mul.wide.u32 	%rd237, %r836, 4;
-	add.s64 	%rd238, %rd1, %rd237;
-	st.global.f32 	[%rd238], %f555;
+	mul.wide.u32 	%rd236, %r840, 4;
+	add.s64 	%rd237, %rd1, %rd236;
+	st.global.f32 	[%rd237], %f555;
 
 $L__BB1_117:
-	add.s32 	%r757, %r833, 1;
-	setp.ge.s32 	%p111, %r757, %r793;
+	add.s32 	%r761, %r837, 1;
+	setp.ge.s32 	%p111, %r761, %r797;
 	or.pred  	%p112, %p111, %p105;
 	@%p112 bra 	$L__BB1_122;
 
@@ -2908,7 +2916,7 @@ $L__BB1_117:
 	mul.f32 	%f569, %f554, 0f3D922278;
 	fma.rn.f32 	%f570, %f554, %f569, 0f3FCC422A;
 	mul.f32 	%f571, %f554, %f570;
-	setp.eq.s32 	%p114, %r214, 1;
+	setp.eq.s32 	%p114, %r215, 1;
 	selp.f32 	%f572, %f554, %f571, %p114;
 	mul.f32 	%f567, %f572, 0fBFB8AA3B;
 	// begin inline asm
@@ -2920,37 +2928,37 @@ $L__BB1_117:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs28, %f568;
 	// end inline asm
-	mul.wide.u32 	%rd239, %r834, 2;
-	add.s64 	%rd240, %rd1, %rd239;
-	st.global.u16 	[%rd240], %rs28;
+	mul.wide.u32 	%rd238, %r838, 2;
+	add.s64 	%rd239, %rd1, %rd238;
+	st.global.u16 	[%rd239], %rs28;
 	bra.uni 	$L__BB1_122;
 
 $L__BB1_120:
-	setp.lt.s32 	%p115, %r821, 9;
-	mul.wide.u32 	%rd241, %r834, 4;
-	add.s64 	%rd242, %rd1, %rd241;
-	st.global.f32 	[%rd242], %f554;
+	setp.lt.s32 	%p115, %r825, 9;
+	mul.wide.u32 	%rd240, %r838, 4;
+	add.s64 	%rd241, %rd1, %rd240;
+	st.global.f32 	[%rd241], %f554;
 	@%p115 bra 	$L__BB1_122;
 
-	add.s32 	%r758, %r834, 8;
-	mul.wide.u32 	%rd243, %r758, 4;
-	add.s64 	%rd244, %rd1, %rd243;
-	st.global.f32 	[%rd244], %f556;
+	add.s32 	%r762, %r838, 8;
+	mul.wide.u32 	%rd242, %r762, 4;
+	add.s64 	%rd243, %rd1, %rd242;
+	st.global.f32 	[%rd243], %f556;
 
 $L__BB1_122:
 	ld.shared.v4.f32 	{%f575, %f576, %f577, %f578}, [%rd71+512];
-	add.s32 	%r759, %r837, -1;
-	setp.ge.s32 	%p117, %r759, %r793;
+	add.s32 	%r763, %r841, -1;
+	setp.ge.s32 	%p117, %r763, %r797;
 	or.pred  	%p118, %p117, %p105;
 	@%p118 bra 	$L__BB1_127;
 
-	add.s32 	%r176, %r839, -8;
+	add.s32 	%r177, %r843, -8;
 	@%p12 bra 	$L__BB1_125;
 
 	mul.f32 	%f582, %f575, 0f3D922278;
 	fma.rn.f32 	%f583, %f575, %f582, 0f3FCC422A;
 	mul.f32 	%f584, %f575, %f583;
-	setp.eq.s32 	%p120, %r214, 1;
+	setp.eq.s32 	%p120, %r215, 1;
 	selp.f32 	%f585, %f575, %f584, %p120;
 	mul.f32 	%f580, %f585, 0fBFB8AA3B;
 	// begin inline asm
@@ -2962,34 +2970,34 @@ $L__BB1_122:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs29, %f581;
 	// end inline asm
-	mul.wide.u32 	%rd245, %r176, 2;
-	add.s64 	%rd246, %rd1, %rd245;
-	st.global.u16 	[%rd246], %rs29;
+	mul.wide.u32 	%rd244, %r177, 2;
+	add.s64 	%rd245, %rd1, %rd244;
+	st.global.u16 	[%rd245], %rs29;
 	bra.uni 	$L__BB1_127;
 
 $L__BB1_125:
-	setp.lt.s32 	%p121, %r821, 9;
-	mul.wide.u32 	%rd247, %r176, 4;
-	add.s64 	%rd248, %rd1, %rd247;
-	st.global.f32 	[%rd248], %f575;
+	setp.lt.s32 	%p121, %r825, 9;
+	mul.wide.u32 	%rd246, %r177, 4;
+	add.s64 	%rd247, %rd1, %rd246;
+	st.global.f32 	[%rd247], %f575;
 	@%p121 bra 	$L__BB1_127;
 
-	mul.wide.u32 	%rd249, %r839, 4;
-	add.s64 	%rd250, %rd1, %rd249;
-	st.global.f32 	[%rd250], %f577;
+	mul.wide.u32 	%rd248, %r843, 4;
+	add.s64 	%rd249, %rd1, %rd248;
+	st.global.f32 	[%rd249], %f577;
 
 $L__BB1_127:
-	setp.ge.s32 	%p123, %r837, %r793;
+	setp.ge.s32 	%p123, %r841, %r797;
 	or.pred  	%p124, %p123, %p105;
 	@%p124 bra 	$L__BB1_132;
 
-	add.s32 	%r177, %r838, -8;
+	add.s32 	%r178, %r842, -8;
 	@%p12 bra 	$L__BB1_130;
 
 	mul.f32 	%f591, %f576, 0f3D922278;
 	fma.rn.f32 	%f592, %f576, %f591, 0f3FCC422A;
 	mul.f32 	%f593, %f576, %f592;
-	setp.eq.s32 	%p126, %r214, 1;
+	setp.eq.s32 	%p126, %r215, 1;
 	selp.f32 	%f594, %f576, %f593, %p126;
 	mul.f32 	%f589, %f594, 0fBFB8AA3B;
 	// begin inline asm
@@ -3001,33 +3009,33 @@ $L__BB1_127:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs30, %f590;
 	// end inline asm
-	mul.wide.u32 	%rd251, %r177, 2;
-	add.s64 	%rd252, %rd1, %rd251;
-	st.global.u16 	[%rd252], %rs30;
+	mul.wide.u32 	%rd250, %r178, 2;
+	add.s64 	%rd251, %rd1, %rd250;
+	st.global.u16 	[%rd251], %rs30;
 	bra.uni 	$L__BB1_132;
 
 $L__BB1_130:
-	setp.lt.s32 	%p127, %r821, 9;
-	mul.wide.u32 	%rd253, %r177, 4;
-	add.s64 	%rd254, %rd1, %rd253;
-	st.global.f32 	[%rd254], %f576;
+	setp.lt.s32 	%p127, %r825, 9;
+	mul.wide.u32 	%rd252, %r178, 4;
+	add.s64 	%rd253, %rd1, %rd252;
+	st.global.f32 	[%rd253], %f576;
 	@%p127 bra 	$L__BB1_132;
 
-	mul.wide.u32 	%rd255, %r838, 4;
-	add.s64 	%rd256, %rd1, %rd255;
-	st.global.f32 	[%rd256], %f578;
+	mul.wide.u32 	%rd254, %r842, 4;
+	add.s64 	%rd255, %rd1, %rd254;
+	st.global.f32 	[%rd255], %f578;
 
 $L__BB1_132:
-	add.s32 	%r840, %r840, 16;
-	add.s32 	%r839, %r839, %r162;
-	add.s32 	%r838, %r838, %r162;
+	add.s32 	%r844, %r844, 16;
+	add.s32 	%r843, %r843, %r163;
+	add.s32 	%r842, %r842, %r163;
+	add.s32 	%r841, %r841, 16;
+	add.s64 	%rd308, %rd308, 1024;
+	add.s32 	%r840, %r840, %r163;
+	add.s32 	%r839, %r839, %r163;
+	add.s32 	%r838, %r838, %r163;
 	add.s32 	%r837, %r837, 16;
-	add.s64 	%rd309, %rd309, 1024;
-	add.s32 	%r836, %r836, %r162;
-	add.s32 	%r835, %r835, %r162;
-	add.s32 	%r834, %r834, %r162;
-	add.s32 	%r833, %r833, 16;
-	setp.eq.s32 	%p128, %r840, 40;
+	setp.eq.s32 	%p128, %r844, 40;
 	@%p128 bra 	$L__BB1_155;
 	bra.uni 	$L__BB1_112;
 
@@ -3045,27 +3053,27 @@ $L__BB1_155:
 	.reg .pred 	%p<257>;
 	.reg .b16 	%rs<48>;
 	.reg .f32 	%f<2385>;
-	.reg .b32 	%r<1656>;
-	.reg .b64 	%rd<431>;
+	.reg .b32 	%r<1655>;
+	.reg .b64 	%rd<430>;
 
 
-	ld.param.v2.u32 	{%r1606, %r247}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r248, %r249}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r250, %r251}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r252, %r253}, [product128_param_0+64];
-	ld.param.u32 	%r245, [product128_param_0+88];
+	ld.param.v2.u32 	{%r1605, %r249}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r250, %r251}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r252, %r253}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r254, %r255}, [product128_param_0+64];
+	ld.param.u32 	%r247, [product128_param_0+88];
 	ld.param.u64 	%rd97, [product128_param_0+80];
 	ld.param.u64 	%rd96, [product128_param_0+72];
 	ld.param.u64 	%rd95, [product128_param_0+56];
 	ld.param.u64 	%rd94, [product128_param_0+40];
 	ld.param.u64 	%rd93, [product128_param_0+16];
 	ld.param.u64 	%rd92, [product128_param_0+8];
-	ld.param.u64 	%rd416, [product128_param_0];
+	ld.param.u64 	%rd415, [product128_param_0];
 	cvta.to.global.u64 	%rd1, %rd95;
 	cvta.to.global.u64 	%rd3, %rd96;
 	cvta.to.global.u64 	%rd4, %rd97;
 	setp.eq.s64 	%p4, %rd96, 0;
-	setp.ne.s32 	%p5, %r245, 0;
+	setp.ne.s32 	%p5, %r247, 0;
 	or.pred  	%p6, %p4, %p5;
 	@%p6 bra 	$L__BB2_2;
 
@@ -3085,489 +3093,493 @@ $L__BB2_2:
 	mul.wide.s32 	%rd98, %r5, 32;
 	add.s64 	%rd99, %rd3, %rd98;
 	ld.volatile.global.u64 	%rd100, [%rd99+24];
-	cvt.u32.u64 	%r1595, %rd100;
+	cvt.u32.u64 	%r1594, %rd100;
 	shr.u64 	%rd101, %rd100, 32;
-	cvt.u32.u64 	%r254, %rd101;
-	add.s32 	%r1596, %r254, %r1595;
+	cvt.u32.u64 	%r256, %rd101;
+	add.s32 	%r1595, %r256, %r1594;
 	bra.uni 	$L__BB2_5;
 
 $L__BB2_4:
-	shl.b32 	%r1595, %r5, 7;
-	add.s32 	%r255, %r1595, 128;
-	min.s32 	%r1596, %r255, %r251;
+	shl.b32 	%r1594, %r5, 7;
+	add.s32 	%r257, %r1594, 128;
+	min.s32 	%r1595, %r257, %r253;
 
 $L__BB2_5:
-	setp.eq.s32 	%p8, %r1595, %r1596;
+	setp.eq.s32 	%p8, %r1594, %r1595;
 	@%p8 bra 	$L__BB2_248;
 
 	mov.u32 	%r17, %ntid.x;
-	shr.u32 	%r256, %r17, 5;
-	mov.u32 	%r257, %ctaid.y;
-	mad.lo.s32 	%r258, %r256, %r257, %r4;
-	shl.b32 	%r18, %r258, 1;
-	and.b32  	%r259, %r3, 28;
-	shr.u32 	%r19, %r259, 2;
-	setp.eq.s32 	%p10, %r247, 0;
-	setp.ne.s32 	%p11, %r253, 0;
+	shr.u32 	%r258, %r17, 5;
+	mov.u32 	%r259, %ctaid.y;
+	mad.lo.s32 	%r260, %r258, %r259, %r4;
+	shl.b32 	%r18, %r260, 1;
+	and.b32  	%r19, %r3, 28;
+	shr.u32 	%r20, %r19, 2;
+	setp.eq.s32 	%p10, %r249, 0;
+	setp.ne.s32 	%p11, %r255, 0;
 	or.pred  	%p1, %p11, %p10;
-	add.s32 	%r260, %r1606, 15;
-	shr.s32 	%r20, %r260, 4;
-	setp.eq.s32 	%p12, %r253, 0;
-	selp.b32 	%r21, 16, 8, %p12;
-	shl.b32 	%r261, %r249, 1;
-	cvt.u64.u32 	%rd6, %r261;
-	setp.eq.s32 	%p13, %r248, 0;
+	add.s32 	%r261, %r1605, 15;
+	shr.s32 	%r21, %r261, 4;
+	setp.eq.s32 	%p12, %r255, 0;
+	selp.b32 	%r22, 16, 8, %p12;
+	shl.b32 	%r262, %r251, 1;
+	cvt.u64.u32 	%rd6, %r262;
+	setp.eq.s32 	%p13, %r250, 0;
 	or.pred  	%p2, %p11, %p13;
 	@%p4 bra 	$L__BB2_26;
 
-	add.s32 	%r263, %r245, 1;
-	min.s32 	%r264, %r263, 2;
+	add.s32 	%r264, %r247, 1;
+	min.s32 	%r265, %r264, 2;
 	mul.wide.s32 	%rd102, %r5, 32;
 	add.s64 	%rd103, %rd3, %rd102;
-	mul.wide.s32 	%rd104, %r264, 8;
+	mul.wide.s32 	%rd104, %r265, 8;
 	add.s64 	%rd7, %rd103, %rd104;
-	min.s32 	%r265, %r245, 2;
-	mul.wide.s32 	%rd105, %r265, 8;
+	min.s32 	%r266, %r247, 2;
+	mul.wide.s32 	%rd105, %r266, 8;
 	add.s64 	%rd8, %rd103, %rd105;
 	ld.volatile.global.u64 	%rd106, [%rd8];
-	cvta.global.u64 	%rd407, %rd106;
+	cvta.global.u64 	%rd406, %rd106;
 	ld.volatile.global.u64 	%rd107, [%rd7];
 	cvta.global.u64 	%rd10, %rd107;
-	mov.u32 	%r1602, 0;
-	mov.u32 	%r1600, %r1606;
-	mov.u32 	%r1601, %r18;
-	mov.u32 	%r1599, %r1602;
+	mov.u32 	%r1601, 0;
+	mov.u32 	%r1599, %r1605;
+	mov.u32 	%r1600, %r18;
+	mov.u32 	%r1598, %r1601;
 	@%p1 bra 	$L__BB2_9;
 
-	setp.lt.s32 	%p14, %r18, %r20;
-	selp.b32 	%r1600, %r1606, %r247, %p14;
-	selp.b32 	%r266, 0, %r20, %p14;
-	sub.s32 	%r1601, %r18, %r266;
-	selp.b32 	%r1599, 0, %r1606, %p14;
-	selp.b64 	%rd407, %rd407, %rd10, %p14;
+	setp.lt.s32 	%p14, %r18, %r21;
+	selp.b32 	%r1599, %r1605, %r249, %p14;
+	selp.b32 	%r267, 0, %r21, %p14;
+	sub.s32 	%r1600, %r18, %r267;
+	selp.b32 	%r1598, 0, %r1605, %p14;
+	selp.b64 	%rd406, %rd406, %rd10, %p14;
 
 $L__BB2_9:
-	setp.eq.s32 	%p15, %r1599, 0;
+	setp.eq.s32 	%p15, %r1598, 0;
 	@%p15 bra 	$L__BB2_13;
 
-	mov.u32 	%r1602, %r1599;
+	mov.u32 	%r1601, %r1598;
 	@%p2 bra 	$L__BB2_13;
 
-	add.s32 	%r268, %r1600, 15;
-	shr.s32 	%r28, %r268, 4;
-	setp.lt.s32 	%p16, %r1601, %r28;
-	mov.u32 	%r1602, %r1599;
+	add.s32 	%r269, %r1599, 15;
+	shr.s32 	%r29, %r269, 4;
+	setp.lt.s32 	%p16, %r1600, %r29;
+	mov.u32 	%r1601, %r1598;
 	@%p16 bra 	$L__BB2_13;
 
-	sub.s32 	%r1601, %r1601, %r28;
-	add.s32 	%r1602, %r1599, %r1600;
-	mov.u32 	%r1600, %r248;
-	mov.u64 	%rd407, %rd93;
+	sub.s32 	%r1600, %r1600, %r29;
+	add.s32 	%r1601, %r1598, %r1599;
+	mov.u32 	%r1599, %r250;
+	mov.u64 	%rd406, %rd93;
 
 $L__BB2_13:
-	mad.lo.s32 	%r34, %r1601, %r21, %r19;
-	add.s32 	%r269, %r1600, -1;
-	min.s32 	%r270, %r34, %r269;
-	cvt.u64.u32 	%rd108, %r270;
+	mad.lo.s32 	%r35, %r1600, %r22, %r20;
+	add.s32 	%r270, %r1599, -1;
+	min.s32 	%r271, %r35, %r270;
+	cvt.u64.u32 	%rd108, %r271;
 	mul.lo.s64 	%rd14, %rd108, %rd6;
 	@%p12 bra 	$L__BB2_15;
 
-	add.s64 	%rd419, %rd10, %rd14;
+	add.s64 	%rd418, %rd10, %rd14;
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_26:
-	mov.u32 	%r1614, 0;
-	mov.u32 	%r1612, %r1606;
-	mov.u32 	%r1613, %r18;
-	mov.u32 	%r1611, %r1614;
-	mov.u64 	%rd413, %rd416;
+	mov.u32 	%r1613, 0;
+	mov.u32 	%r1611, %r1605;
+	mov.u32 	%r1612, %r18;
+	mov.u32 	%r1610, %r1613;
+	mov.u64 	%rd412, %rd415;
 	@%p1 bra 	$L__BB2_28;
 
-	setp.lt.s32 	%p22, %r18, %r20;
-	selp.b32 	%r1612, %r1606, %r247, %p22;
-	selp.b32 	%r284, 0, %r20, %p22;
-	sub.s32 	%r1613, %r18, %r284;
-	selp.b32 	%r1611, 0, %r1606, %p22;
-	selp.b64 	%rd413, %rd416, %rd92, %p22;
+	setp.lt.s32 	%p22, %r18, %r21;
+	selp.b32 	%r1611, %r1605, %r249, %p22;
+	selp.b32 	%r285, 0, %r21, %p22;
+	sub.s32 	%r1612, %r18, %r285;
+	selp.b32 	%r1610, 0, %r1605, %p22;
+	selp.b64 	%rd412, %rd415, %rd92, %p22;
 
 $L__BB2_28:
-	setp.eq.s32 	%p23, %r1611, 0;
+	setp.eq.s32 	%p23, %r1610, 0;
 	@%p23 bra 	$L__BB2_32;
 
-	mov.u32 	%r1614, %r1611;
+	mov.u32 	%r1613, %r1610;
 	@%p2 bra 	$L__BB2_32;
 
-	add.s32 	%r286, %r1612, 15;
-	shr.s32 	%r59, %r286, 4;
-	setp.lt.s32 	%p24, %r1613, %r59;
-	mov.u32 	%r1614, %r1611;
+	add.s32 	%r287, %r1611, 15;
+	shr.s32 	%r60, %r287, 4;
+	setp.lt.s32 	%p24, %r1612, %r60;
+	mov.u32 	%r1613, %r1610;
 	@%p24 bra 	$L__BB2_32;
 
-	sub.s32 	%r1613, %r1613, %r59;
-	add.s32 	%r1614, %r1611, %r1612;
-	mov.u32 	%r1612, %r248;
-	mov.u64 	%rd413, %rd93;
+	sub.s32 	%r1612, %r1612, %r60;
+	add.s32 	%r1613, %r1610, %r1611;
+	mov.u32 	%r1611, %r250;
+	mov.u64 	%rd412, %rd93;
 
 $L__BB2_32:
-	mad.lo.s32 	%r65, %r1613, %r21, %r19;
-	add.s32 	%r287, %r1612, -1;
-	min.s32 	%r288, %r65, %r287;
-	cvt.u64.u32 	%rd116, %r288;
+	mad.lo.s32 	%r66, %r1612, %r22, %r20;
+	add.s32 	%r288, %r1611, -1;
+	min.s32 	%r289, %r66, %r288;
+	cvt.u64.u32 	%rd116, %r289;
 	mul.lo.s64 	%rd34, %rd116, %rd6;
 	@%p12 bra 	$L__BB2_34;
 
-	add.s64 	%rd419, %rd92, %rd34;
+	add.s64 	%rd418, %rd92, %rd34;
 	bra.uni 	$L__BB2_35;
 
 $L__BB2_15:
-	add.s32 	%r271, %r34, 8;
-	min.s32 	%r273, %r271, %r269;
-	cvt.u64.u32 	%rd109, %r273;
+	add.s32 	%r272, %r35, 8;
+	min.s32 	%r274, %r272, %r270;
+	cvt.u64.u32 	%rd109, %r274;
 	mul.lo.s64 	%rd110, %rd109, %rd6;
-	add.s64 	%rd419, %rd407, %rd110;
+	add.s64 	%rd418, %rd406, %rd110;
 
 $L__BB2_16:
-	add.s32 	%r1621, %r34, %r1602;
-	sub.s32 	%r1622, %r1600, %r34;
-	add.s32 	%r1607, %r18, 1;
+	add.s32 	%r1620, %r35, %r1601;
+	sub.s32 	%r1621, %r1599, %r35;
+	add.s32 	%r1606, %r18, 1;
 	ld.volatile.global.u64 	%rd111, [%rd8];
-	cvta.global.u64 	%rd410, %rd111;
+	cvta.global.u64 	%rd409, %rd111;
 	ld.volatile.global.u64 	%rd112, [%rd7];
 	cvta.global.u64 	%rd19, %rd112;
-	add.s64 	%rd418, %rd407, %rd14;
-	mov.u32 	%r1608, 0;
-	mov.u32 	%r1605, %r1608;
+	add.s64 	%rd417, %rd406, %rd14;
+	mov.u32 	%r1607, 0;
+	mov.u32 	%r1604, %r1607;
 	@%p1 bra 	$L__BB2_18;
 
-	setp.lt.s32 	%p18, %r1607, %r20;
-	selp.b32 	%r38, %r1606, %r247, %p18;
-	selp.b32 	%r275, 0, %r20, %p18;
-	sub.s32 	%r1607, %r1607, %r275;
-	selp.b32 	%r1605, 0, %r1606, %p18;
-	selp.b64 	%rd410, %rd410, %rd19, %p18;
-	mov.u32 	%r1606, %r38;
+	setp.lt.s32 	%p18, %r1606, %r21;
+	selp.b32 	%r39, %r1605, %r249, %p18;
+	selp.b32 	%r276, 0, %r21, %p18;
+	sub.s32 	%r1606, %r1606, %r276;
+	selp.b32 	%r1604, 0, %r1605, %p18;
+	selp.b64 	%rd409, %rd409, %rd19, %p18;
+	mov.u32 	%r1605, %r39;
 
 $L__BB2_18:
-	setp.eq.s32 	%p19, %r1605, 0;
+	setp.eq.s32 	%p19, %r1604, 0;
 	@%p19 bra 	$L__BB2_22;
 
-	mov.u32 	%r1608, %r1605;
+	mov.u32 	%r1607, %r1604;
 	@%p2 bra 	$L__BB2_22;
 
-	add.s32 	%r277, %r1606, 15;
-	shr.s32 	%r44, %r277, 4;
-	setp.lt.s32 	%p20, %r1607, %r44;
-	mov.u32 	%r1608, %r1605;
+	add.s32 	%r278, %r1605, 15;
+	shr.s32 	%r45, %r278, 4;
+	setp.lt.s32 	%p20, %r1606, %r45;
+	mov.u32 	%r1607, %r1604;
 	@%p20 bra 	$L__BB2_22;
 
-	sub.s32 	%r1607, %r1607, %r44;
-	add.s32 	%r1608, %r1605, %r1606;
-	mov.u32 	%r1606, %r248;
-	mov.u64 	%rd410, %rd93;
+	sub.s32 	%r1606, %r1606, %r45;
+	add.s32 	%r1607, %r1604, %r1605;
+	mov.u32 	%r1605, %r250;
+	mov.u64 	%rd409, %rd93;
 
 $L__BB2_22:
-	mad.lo.s32 	%r50, %r1607, %r21, %r19;
-	add.s32 	%r278, %r1606, -1;
-	min.s32 	%r279, %r50, %r278;
-	cvt.u64.u32 	%rd113, %r279;
+	mad.lo.s32 	%r51, %r1606, %r22, %r20;
+	add.s32 	%r279, %r1605, -1;
+	min.s32 	%r280, %r51, %r279;
+	cvt.u64.u32 	%rd113, %r280;
 	mul.lo.s64 	%rd24, %rd113, %rd6;
 	@%p12 bra 	$L__BB2_24;
 
-	add.s64 	%rd421, %rd19, %rd24;
+	add.s64 	%rd420, %rd19, %rd24;
 	bra.uni 	$L__BB2_25;
 
 $L__BB2_24:
-	add.s32 	%r280, %r50, 8;
-	min.s32 	%r282, %r280, %r278;
-	cvt.u64.u32 	%rd114, %r282;
+	add.s32 	%r281, %r51, 8;
+	min.s32 	%r283, %r281, %r279;
+	cvt.u64.u32 	%rd114, %r283;
 	mul.lo.s64 	%rd115, %rd114, %rd6;
-	add.s64 	%rd421, %rd410, %rd115;
+	add.s64 	%rd420, %rd409, %rd115;
 
 $L__BB2_25:
-	add.s32 	%r1623, %r50, %r1608;
-	sub.s32 	%r1624, %r1606, %r50;
-	add.s64 	%rd420, %rd410, %rd24;
+	add.s32 	%r1622, %r51, %r1607;
+	sub.s32 	%r1623, %r1605, %r51;
+	add.s64 	%rd419, %rd409, %rd24;
 	bra.uni 	$L__BB2_45;
 
 $L__BB2_34:
-	add.s32 	%r289, %r65, 8;
-	min.s32 	%r291, %r289, %r287;
-	cvt.u64.u32 	%rd117, %r291;
+	add.s32 	%r290, %r66, 8;
+	min.s32 	%r292, %r290, %r288;
+	cvt.u64.u32 	%rd117, %r292;
 	mul.lo.s64 	%rd118, %rd117, %rd6;
-	add.s64 	%rd419, %rd413, %rd118;
+	add.s64 	%rd418, %rd412, %rd118;
 
 $L__BB2_35:
-	add.s32 	%r1621, %r65, %r1614;
-	sub.s32 	%r1622, %r1612, %r65;
-	add.s32 	%r1619, %r18, 1;
-	add.s64 	%rd418, %rd413, %rd34;
-	mov.u32 	%r1620, 0;
-	mov.u32 	%r1617, %r1620;
+	add.s32 	%r1620, %r66, %r1613;
+	sub.s32 	%r1621, %r1611, %r66;
+	add.s32 	%r1618, %r18, 1;
+	add.s64 	%rd417, %rd412, %rd34;
+	mov.u32 	%r1619, 0;
+	mov.u32 	%r1616, %r1619;
 	@%p1 bra 	$L__BB2_37;
 
-	setp.lt.s32 	%p26, %r1619, %r20;
-	selp.b32 	%r69, %r1606, %r247, %p26;
-	selp.b32 	%r293, 0, %r20, %p26;
-	sub.s32 	%r1619, %r1619, %r293;
-	selp.b32 	%r1617, 0, %r1606, %p26;
-	selp.b64 	%rd416, %rd416, %rd92, %p26;
-	mov.u32 	%r1606, %r69;
+	setp.lt.s32 	%p26, %r1618, %r21;
+	selp.b32 	%r70, %r1605, %r249, %p26;
+	selp.b32 	%r294, 0, %r21, %p26;
+	sub.s32 	%r1618, %r1618, %r294;
+	selp.b32 	%r1616, 0, %r1605, %p26;
+	selp.b64 	%rd415, %rd415, %rd92, %p26;
+	mov.u32 	%r1605, %r70;
 
 $L__BB2_37:
-	setp.eq.s32 	%p27, %r1617, 0;
+	setp.eq.s32 	%p27, %r1616, 0;
 	@%p27 bra 	$L__BB2_41;
 
-	mov.u32 	%r1620, %r1617;
+	mov.u32 	%r1619, %r1616;
 	@%p2 bra 	$L__BB2_41;
 
-	add.s32 	%r295, %r1606, 15;
-	shr.s32 	%r75, %r295, 4;
-	setp.lt.s32 	%p28, %r1619, %r75;
-	mov.u32 	%r1620, %r1617;
+	add.s32 	%r296, %r1605, 15;
+	shr.s32 	%r76, %r296, 4;
+	setp.lt.s32 	%p28, %r1618, %r76;
+	mov.u32 	%r1619, %r1616;
 	@%p28 bra 	$L__BB2_41;
 
-	sub.s32 	%r1619, %r1619, %r75;
-	add.s32 	%r1620, %r1617, %r1606;
-	mov.u32 	%r1606, %r248;
-	mov.u64 	%rd416, %rd93;
+	sub.s32 	%r1618, %r1618, %r76;
+	add.s32 	%r1619, %r1616, %r1605;
+	mov.u32 	%r1605, %r250;
+	mov.u64 	%rd415, %rd93;
 
 $L__BB2_41:
-	mad.lo.s32 	%r81, %r1619, %r21, %r19;
-	add.s32 	%r296, %r1606, -1;
-	min.s32 	%r297, %r81, %r296;
-	cvt.u64.u32 	%rd119, %r297;
+	mad.lo.s32 	%r82, %r1618, %r22, %r20;
+	add.s32 	%r297, %r1605, -1;
+	min.s32 	%r298, %r82, %r297;
+	cvt.u64.u32 	%rd119, %r298;
 	mul.lo.s64 	%rd42, %rd119, %rd6;
 	@%p12 bra 	$L__BB2_43;
 
-	add.s64 	%rd421, %rd92, %rd42;
+	add.s64 	%rd420, %rd92, %rd42;
 	bra.uni 	$L__BB2_44;
 
 $L__BB2_43:
-	add.s32 	%r298, %r81, 8;
-	min.s32 	%r300, %r298, %r296;
-	cvt.u64.u32 	%rd120, %r300;
+	add.s32 	%r299, %r82, 8;
+	min.s32 	%r301, %r299, %r297;
+	cvt.u64.u32 	%rd120, %r301;
 	mul.lo.s64 	%rd121, %rd120, %rd6;
-	add.s64 	%rd421, %rd416, %rd121;
+	add.s64 	%rd420, %rd415, %rd121;
 
 $L__BB2_44:
-	add.s32 	%r1623, %r81, %r1620;
-	sub.s32 	%r1624, %r1606, %r81;
-	add.s64 	%rd420, %rd416, %rd42;
+	add.s32 	%r1622, %r82, %r1619;
+	sub.s32 	%r1623, %r1605, %r82;
+	add.s64 	%rd419, %rd415, %rd42;
 
 $L__BB2_45:
-	add.s32 	%r302, %r249, 63;
-	shr.u32 	%r303, %r302, 6;
-	mov.u32 	%r304, %ctaid.z;
-	mul.lo.s32 	%r305, %r303, %r304;
-	mov.u32 	%r306, %nctaid.z;
-	div.u32 	%r1628, %r305, %r306;
-	add.s32 	%r307, %r305, %r303;
-	div.u32 	%r91, %r307, %r306;
-	mul.lo.s32 	%r92, %r4, 3;
-	and.b32  	%r93, %r3, 3;
-	shl.b32 	%r308, %r3, 4;
-	and.b32  	%r94, %r308, 48;
+	add.s32 	%r303, %r251, 63;
+	shr.u32 	%r304, %r303, 6;
+	mov.u32 	%r305, %ctaid.z;
+	mul.lo.s32 	%r306, %r304, %r305;
+	mov.u32 	%r307, %nctaid.z;
+	div.u32 	%r1627, %r306, %r307;
+	add.s32 	%r308, %r306, %r304;
+	div.u32 	%r92, %r308, %r307;
+	mul.lo.s32 	%r93, %r4, 3;
+	shl.b32 	%r309, %r19, 4;
+	and.b32  	%r94, %r309, 384;
+	and.b32  	%r310, %r20, 1;
+	mul.lo.s32 	%r95, %r310, 576;
+	and.b32  	%r96, %r3, 3;
+	shl.b32 	%r311, %r3, 4;
+	and.b32  	%r97, %r311, 48;
 	mov.u64 	%rd122, shared;
-	cvt.u32.u64 	%r309, %rd122;
-	add.s32 	%r310, %r94, %r309;
-	mul.lo.s32 	%r95, %r19, 192;
-	add.s32 	%r96, %r310, %r95;
-	add.s32 	%r97, %r96, 1536;
-	cvta.to.global.u64 	%rd51, %rd418;
-	cvta.to.global.u64 	%rd52, %rd419;
-	cvta.to.global.u64 	%rd53, %rd420;
-	cvta.to.global.u64 	%rd54, %rd421;
-	and.b32  	%r98, %r3, 31;
-	mov.u32 	%r1625, 0;
+	cvt.u32.u64 	%r312, %rd122;
+	add.s32 	%r313, %r97, %r312;
+	add.s32 	%r314, %r313, %r94;
+	add.s32 	%r98, %r314, %r95;
+	add.s32 	%r99, %r98, 1088;
+	cvta.to.global.u64 	%rd51, %rd417;
+	cvta.to.global.u64 	%rd52, %rd418;
+	cvta.to.global.u64 	%rd53, %rd419;
+	cvta.to.global.u64 	%rd54, %rd420;
+	and.b32  	%r100, %r3, 31;
+	mov.u32 	%r1624, 0;
 
 $L__BB2_46:
 	.pragma "nounroll";
-	add.s32 	%r100, %r1625, %r1628;
-	setp.le.u32 	%p30, %r91, %r100;
+	add.s32 	%r102, %r1624, %r1627;
+	setp.le.u32 	%p30, %r92, %r102;
 	@%p30 bra 	$L__BB2_48;
 
-	cvt.u32.u64 	%r327, %rd6;
-	mul.wide.u32 	%rd131, %r100, -1431655765;
+	cvt.u32.u64 	%r331, %rd6;
+	mul.wide.u32 	%rd131, %r102, -1431655765;
 	shr.u64 	%rd132, %rd131, 33;
-	cvt.u32.u64 	%r328, %rd132;
-	mul.lo.s32 	%r329, %r328, 3;
-	sub.s32 	%r330, %r100, %r329;
-	add.s32 	%r331, %r330, %r92;
-	shl.b32 	%r332, %r100, 7;
-	sub.s32 	%r333, %r327, %r332;
-	min.s32 	%r334, %r333, 128;
-	sub.s32 	%r335, %r334, %r94;
-	or.b32  	%r336, %r332, %r94;
-	cvt.s64.s32 	%rd133, %r336;
-	mul.lo.s32 	%r337, %r331, 6144;
-	add.s32 	%r338, %r337, 49152;
-	add.s32 	%r311, %r96, %r338;
-	setp.gt.s32 	%p31, %r335, 0;
+	cvt.u32.u64 	%r332, %rd132;
+	mul.lo.s32 	%r333, %r332, 3;
+	sub.s32 	%r334, %r102, %r333;
+	add.s32 	%r335, %r334, %r93;
+	shl.b32 	%r336, %r102, 7;
+	sub.s32 	%r337, %r331, %r336;
+	min.s32 	%r338, %r337, 128;
+	sub.s32 	%r339, %r338, %r97;
+	or.b32  	%r340, %r336, %r97;
+	cvt.s64.s32 	%rd133, %r340;
+	mul.lo.s32 	%r341, %r335, 4352;
+	add.s32 	%r342, %r341, 49152;
+	add.s32 	%r315, %r98, %r342;
+	setp.gt.s32 	%p31, %r339, 0;
 	selp.u16 	%rs9, 1, 0, %p31;
-	mul.wide.u16 	%r312, %rs9, 16;
+	mul.wide.u16 	%r316, %rs9, 16;
 	add.s64 	%rd123, %rd51, %rd133;
 	// begin inline asm
-	cp.async.cg.shared.global [%r311], [%rd123], 16, %r312;
+	cp.async.cg.shared.global [%r315], [%rd123], 16, %r316;
 	// end inline asm
-	setp.gt.s32 	%p32, %r335, 64;
+	setp.gt.s32 	%p32, %r339, 64;
 	selp.u16 	%rs10, 1, 0, %p32;
-	mul.wide.u16 	%r314, %rs10, 16;
-	add.s32 	%r313, %r311, 64;
+	mul.wide.u16 	%r318, %rs10, 16;
+	add.s32 	%r317, %r315, 64;
 	add.s64 	%rd124, %rd123, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r313], [%rd124], 16, %r314;
+	cp.async.cg.shared.global [%r317], [%rd124], 16, %r318;
 	// end inline asm
-	add.s32 	%r315, %r97, %r338;
+	add.s32 	%r319, %r99, %r342;
 	add.s64 	%rd125, %rd52, %rd133;
 	// begin inline asm
-	cp.async.cg.shared.global [%r315], [%rd125], 16, %r312;
-	// end inline asm
-	add.s32 	%r317, %r315, 64;
-	add.s64 	%rd126, %rd125, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd126], 16, %r314;
-	// end inline asm
-	add.s32 	%r339, %r337, 52224;
-	add.s32 	%r319, %r96, %r339;
-	add.s64 	%rd127, %rd53, %rd133;
-	// begin inline asm
-	cp.async.cg.shared.global [%r319], [%rd127], 16, %r312;
+	cp.async.cg.shared.global [%r319], [%rd125], 16, %r316;
 	// end inline asm
 	add.s32 	%r321, %r319, 64;
-	add.s64 	%rd128, %rd127, 64;
+	add.s64 	%rd126, %rd125, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r321], [%rd128], 16, %r314;
+	cp.async.cg.shared.global [%r321], [%rd126], 16, %r318;
 	// end inline asm
-	add.s32 	%r323, %r97, %r339;
-	add.s64 	%rd129, %rd54, %rd133;
+	add.s32 	%r343, %r341, 51328;
+	add.s32 	%r323, %r98, %r343;
+	add.s64 	%rd127, %rd53, %rd133;
 	// begin inline asm
-	cp.async.cg.shared.global [%r323], [%rd129], 16, %r312;
+	cp.async.cg.shared.global [%r323], [%rd127], 16, %r316;
 	// end inline asm
 	add.s32 	%r325, %r323, 64;
+	add.s64 	%rd128, %rd127, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r325], [%rd128], 16, %r318;
+	// end inline asm
+	add.s32 	%r327, %r99, %r343;
+	add.s64 	%rd129, %rd54, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r327], [%rd129], 16, %r316;
+	// end inline asm
+	add.s32 	%r329, %r327, 64;
 	add.s64 	%rd130, %rd129, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r325], [%rd130], 16, %r314;
+	cp.async.cg.shared.global [%r329], [%rd130], 16, %r318;
 	// end inline asm
 
 $L__BB2_48:
-	add.s32 	%r1625, %r1625, 1;
-	setp.lt.u32 	%p33, %r1625, 2;
+	add.s32 	%r1624, %r1624, 1;
+	setp.lt.u32 	%p33, %r1624, 2;
 	@%p33 bra 	$L__BB2_46;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r102, %r1596, -1;
-	and.b32  	%r341, %r3, 7;
-	shl.b32 	%r342, %r3, 3;
-	and.b32  	%r103, %r342, 56;
+	add.s32 	%r104, %r1595, -1;
+	and.b32  	%r345, %r3, 7;
+	shl.b32 	%r346, %r3, 3;
+	and.b32  	%r105, %r346, 56;
 	cvta.to.global.u64 	%rd56, %rd94;
-	shr.u32 	%r104, %r17, 3;
-	shr.u32 	%r105, %r3, 3;
-	add.s32 	%r343, %r105, %r104;
-	mov.u32 	%r1626, 0;
-	and.b32  	%r344, %r3, 8;
-	shr.u32 	%r345, %r344, 3;
-	cvt.u16.u32 	%rs11, %r345;
-	mul.wide.u16 	%r346, %rs11, 4;
-	xor.b32  	%r347, %r346, %r341;
-	shl.b32 	%r106, %r347, 4;
-	cvt.u16.u32 	%rs12, %r343;
+	shr.u32 	%r106, %r17, 3;
+	shr.u32 	%r107, %r3, 3;
+	add.s32 	%r347, %r107, %r106;
+	mov.u32 	%r1625, 0;
+	and.b32  	%r348, %r3, 8;
+	shr.u32 	%r349, %r348, 3;
+	cvt.u16.u32 	%rs11, %r349;
+	mul.wide.u16 	%r350, %rs11, 4;
+	xor.b32  	%r351, %r350, %r345;
+	shl.b32 	%r108, %r351, 4;
+	cvt.u16.u32 	%rs12, %r347;
 	and.b16  	%rs13, %rs12, 1;
-	mul.wide.u16 	%r348, %rs13, 4;
-	xor.b32  	%r349, %r348, %r341;
-	shl.b32 	%r107, %r349, 4;
+	mul.wide.u16 	%r352, %rs13, 4;
+	xor.b32  	%r353, %r352, %r345;
+	shl.b32 	%r109, %r353, 4;
 
 $L__BB2_50:
 	.pragma "nounroll";
-	add.s32 	%r109, %r1626, %r1628;
-	setp.le.u32 	%p34, %r91, %r109;
+	add.s32 	%r111, %r1625, %r1627;
+	setp.le.u32 	%p34, %r92, %r111;
 	setp.gt.u32 	%p35, %r3, 1023;
 	or.pred  	%p36, %p34, %p35;
 	@%p36 bra 	$L__BB2_56;
 
-	shl.b32 	%r350, %r109, 6;
-	or.b32  	%r110, %r350, %r103;
-	mul.wide.u32 	%rd134, %r109, -1431655765;
+	shl.b32 	%r354, %r111, 6;
+	or.b32  	%r112, %r354, %r105;
+	mul.wide.u32 	%rd134, %r111, -1431655765;
 	shr.u64 	%rd135, %rd134, 33;
-	cvt.u32.u64 	%r351, %rd135;
-	mul.lo.s32 	%r352, %r351, 3;
-	sub.s32 	%r353, %r109, %r352;
-	shl.b32 	%r354, %r353, 14;
-	add.s32 	%r111, %r354, %r309;
-	mov.u32 	%r1627, %r105;
+	cvt.u32.u64 	%r355, %rd135;
+	mul.lo.s32 	%r356, %r355, 3;
+	sub.s32 	%r357, %r111, %r356;
+	shl.b32 	%r358, %r357, 14;
+	add.s32 	%r113, %r358, %r312;
+	mov.u32 	%r1626, %r107;
 
 $L__BB2_52:
 	.pragma "nounroll";
-	add.s32 	%r357, %r1627, %r1595;
-	min.u32 	%r358, %r357, %r102;
-	mad.lo.s32 	%r359, %r358, %r250, %r110;
-	shl.b32 	%r360, %r1627, 7;
-	add.s32 	%r361, %r111, %r360;
-	add.s32 	%r356, %r361, %r106;
-	mul.wide.u32 	%rd138, %r359, 2;
+	add.s32 	%r361, %r1626, %r1594;
+	min.u32 	%r362, %r361, %r104;
+	mad.lo.s32 	%r363, %r362, %r252, %r112;
+	shl.b32 	%r364, %r1626, 7;
+	add.s32 	%r365, %r113, %r364;
+	add.s32 	%r360, %r365, %r108;
+	mul.wide.u32 	%rd138, %r363, 2;
 	add.s64 	%rd137, %rd56, %rd138;
 	// begin inline asm
-	cp.async.cg.shared.global [%r356], [%rd137], 16;
+	cp.async.cg.shared.global [%r360], [%rd137], 16;
 	// end inline asm
-	add.s32 	%r113, %r1627, %r104;
-	setp.gt.u32 	%p37, %r113, 127;
+	add.s32 	%r115, %r1626, %r106;
+	setp.gt.u32 	%p37, %r115, 127;
 	@%p37 bra 	$L__BB2_56;
 
-	add.s32 	%r363, %r113, %r1595;
-	min.u32 	%r364, %r363, %r102;
-	mad.lo.s32 	%r365, %r364, %r250, %r110;
-	shl.b32 	%r366, %r113, 7;
-	add.s32 	%r367, %r111, %r366;
-	add.s32 	%r362, %r367, %r107;
-	mul.wide.u32 	%rd140, %r365, 2;
+	add.s32 	%r367, %r115, %r1594;
+	min.u32 	%r368, %r367, %r104;
+	mad.lo.s32 	%r369, %r368, %r252, %r112;
+	shl.b32 	%r370, %r115, 7;
+	add.s32 	%r371, %r113, %r370;
+	add.s32 	%r366, %r371, %r109;
+	mul.wide.u32 	%rd140, %r369, 2;
 	add.s64 	%rd139, %rd56, %rd140;
 	// begin inline asm
-	cp.async.cg.shared.global [%r362], [%rd139], 16;
+	cp.async.cg.shared.global [%r366], [%rd139], 16;
 	// end inline asm
-	add.s32 	%r114, %r113, %r104;
-	setp.gt.u32 	%p38, %r114, 127;
+	add.s32 	%r116, %r115, %r106;
+	setp.gt.u32 	%p38, %r116, 127;
 	@%p38 bra 	$L__BB2_56;
 
-	add.s32 	%r369, %r114, %r1595;
-	min.u32 	%r370, %r369, %r102;
-	mad.lo.s32 	%r371, %r370, %r250, %r110;
-	shl.b32 	%r372, %r114, 7;
-	add.s32 	%r373, %r111, %r372;
-	add.s32 	%r368, %r373, %r106;
-	mul.wide.u32 	%rd142, %r371, 2;
+	add.s32 	%r373, %r116, %r1594;
+	min.u32 	%r374, %r373, %r104;
+	mad.lo.s32 	%r375, %r374, %r252, %r112;
+	shl.b32 	%r376, %r116, 7;
+	add.s32 	%r377, %r113, %r376;
+	add.s32 	%r372, %r377, %r108;
+	mul.wide.u32 	%rd142, %r375, 2;
 	add.s64 	%rd141, %rd56, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r368], [%rd141], 16;
+	cp.async.cg.shared.global [%r372], [%rd141], 16;
 	// end inline asm
-	add.s32 	%r115, %r114, %r104;
-	setp.gt.u32 	%p39, %r115, 127;
+	add.s32 	%r117, %r116, %r106;
+	setp.gt.u32 	%p39, %r117, 127;
 	@%p39 bra 	$L__BB2_56;
 
-	add.s32 	%r375, %r115, %r1595;
-	min.u32 	%r376, %r375, %r102;
-	mad.lo.s32 	%r377, %r376, %r250, %r110;
-	shl.b32 	%r378, %r115, 7;
-	add.s32 	%r379, %r111, %r378;
-	add.s32 	%r374, %r379, %r107;
-	mul.wide.u32 	%rd144, %r377, 2;
+	add.s32 	%r379, %r117, %r1594;
+	min.u32 	%r380, %r379, %r104;
+	mad.lo.s32 	%r381, %r380, %r252, %r112;
+	shl.b32 	%r382, %r117, 7;
+	add.s32 	%r383, %r113, %r382;
+	add.s32 	%r378, %r383, %r109;
+	mul.wide.u32 	%rd144, %r381, 2;
 	add.s64 	%rd143, %rd56, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd143], 16;
+	cp.async.cg.shared.global [%r378], [%rd143], 16;
 	// end inline asm
-	add.s32 	%r1627, %r115, %r104;
-	setp.lt.u32 	%p40, %r1627, 128;
+	add.s32 	%r1626, %r117, %r106;
+	setp.lt.u32 	%p40, %r1626, 128;
 	@%p40 bra 	$L__BB2_52;
 
 $L__BB2_56:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1626, %r1626, 1;
-	setp.lt.u32 	%p41, %r1626, 2;
+	add.s32 	%r1625, %r1625, 1;
+	setp.lt.u32 	%p41, %r1625, 2;
 	@%p41 bra 	$L__BB2_50;
 
-	setp.ge.u32 	%p42, %r1628, %r91;
+	setp.ge.u32 	%p42, %r1627, %r92;
 	mov.f32 	%f1164, 0f00000000;
 	mov.f32 	%f1163, %f1164;
 	mov.f32 	%f1162, %f1164;
@@ -3698,13 +3710,14 @@ $L__BB2_56:
 	mov.f32 	%f1228, %f1164;
 	@%p42 bra 	$L__BB2_68;
 
-	or.b32  	%r118, %r95, 49152;
-	and.b32  	%r380, %r98, 4;
-	or.b32  	%r381, %r93, %r380;
-	shl.b32 	%r119, %r381, 4;
-	or.b32  	%r382, %r93, 4;
-	xor.b32  	%r383, %r382, %r380;
-	shl.b32 	%r120, %r383, 4;
+	add.s32 	%r384, %r94, %r95;
+	or.b32  	%r120, %r384, 49152;
+	and.b32  	%r385, %r100, 4;
+	or.b32  	%r386, %r96, %r385;
+	shl.b32 	%r121, %r386, 4;
+	or.b32  	%r387, %r96, 4;
+	xor.b32  	%r388, %r387, %r385;
+	shl.b32 	%r122, %r388, 4;
 
 $L__BB2_59:
 	.pragma "nounroll";
@@ -3712,74 +3725,72 @@ $L__BB2_59:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r384, %r1628, 2;
-	setp.le.u32 	%p43, %r91, %r384;
+	add.s32 	%r389, %r1627, 2;
+	setp.le.u32 	%p43, %r92, %r389;
 	@%p43 bra 	$L__BB2_61;
 
-	add.s32 	%r1593, %r1628, 2;
-	cvt.u32.u64 	%r401, %rd6;
-	mul.wide.u32 	%rd153, %r1593, -1431655765;
+	add.s32 	%r1592, %r1627, 2;
+	cvt.u32.u64 	%r406, %rd6;
+	mul.wide.u32 	%rd153, %r1592, -1431655765;
 	shr.u64 	%rd154, %rd153, 33;
-	cvt.u32.u64 	%r403, %rd154;
-	mul.lo.s32 	%r404, %r403, 3;
-	sub.s32 	%r405, %r1593, %r404;
-	add.s32 	%r406, %r405, %r92;
-	shl.b32 	%r407, %r1593, 7;
-	sub.s32 	%r408, %r401, %r407;
-	min.s32 	%r409, %r408, 128;
-	sub.s32 	%r413, %r409, %r94;
-	or.b32  	%r414, %r407, %r94;
-	cvt.s64.s32 	%rd155, %r414;
-	mul.lo.s32 	%r415, %r406, 6144;
-	add.s32 	%r416, %r415, 49152;
-	mad.lo.s32 	%r421, %r19, 192, %r310;
-	add.s32 	%r385, %r421, %r416;
-	setp.gt.s32 	%p44, %r413, 0;
+	cvt.u32.u64 	%r408, %rd154;
+	mul.lo.s32 	%r409, %r408, 3;
+	sub.s32 	%r410, %r1592, %r409;
+	mad.lo.s32 	%r413, %r4, 3, %r410;
+	shl.b32 	%r414, %r1592, 7;
+	sub.s32 	%r415, %r406, %r414;
+	min.s32 	%r416, %r415, 128;
+	sub.s32 	%r419, %r416, %r97;
+	or.b32  	%r420, %r414, %r97;
+	cvt.s64.s32 	%rd155, %r420;
+	mul.lo.s32 	%r421, %r413, 4352;
+	add.s32 	%r422, %r421, 49152;
+	add.s32 	%r390, %r98, %r422;
+	setp.gt.s32 	%p44, %r419, 0;
 	selp.u16 	%rs14, 1, 0, %p44;
-	mul.wide.u16 	%r386, %rs14, 16;
+	mul.wide.u16 	%r391, %rs14, 16;
 	add.s64 	%rd145, %rd51, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r385], [%rd145], 16, %r386;
+	cp.async.cg.shared.global [%r390], [%rd145], 16, %r391;
 	// end inline asm
-	setp.gt.s32 	%p45, %r413, 64;
+	setp.gt.s32 	%p45, %r419, 64;
 	selp.u16 	%rs15, 1, 0, %p45;
-	mul.wide.u16 	%r388, %rs15, 16;
-	add.s32 	%r387, %r385, 64;
+	mul.wide.u16 	%r393, %rs15, 16;
+	add.s32 	%r392, %r390, 64;
 	add.s64 	%rd146, %rd145, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r387], [%rd146], 16, %r388;
+	cp.async.cg.shared.global [%r392], [%rd146], 16, %r393;
 	// end inline asm
-	add.s32 	%r422, %r421, 1536;
-	add.s32 	%r389, %r422, %r416;
+	add.s32 	%r394, %r99, %r422;
 	add.s64 	%rd147, %rd52, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r389], [%rd147], 16, %r386;
+	cp.async.cg.shared.global [%r394], [%rd147], 16, %r391;
 	// end inline asm
-	add.s32 	%r391, %r389, 64;
+	add.s32 	%r396, %r394, 64;
 	add.s64 	%rd148, %rd147, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r391], [%rd148], 16, %r388;
+	cp.async.cg.shared.global [%r396], [%rd148], 16, %r393;
 	// end inline asm
-	add.s32 	%r423, %r415, 52224;
-	add.s32 	%r393, %r421, %r423;
+	add.s32 	%r423, %r421, 51328;
+	add.s32 	%r398, %r98, %r423;
 	add.s64 	%rd149, %rd53, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd149], 16, %r386;
+	cp.async.cg.shared.global [%r398], [%rd149], 16, %r391;
 	// end inline asm
-	add.s32 	%r395, %r393, 64;
+	add.s32 	%r400, %r398, 64;
 	add.s64 	%rd150, %rd149, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r395], [%rd150], 16, %r388;
+	cp.async.cg.shared.global [%r400], [%rd150], 16, %r393;
 	// end inline asm
-	add.s32 	%r397, %r422, %r423;
+	add.s32 	%r402, %r99, %r423;
 	add.s64 	%rd151, %rd54, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r397], [%rd151], 16, %r386;
+	cp.async.cg.shared.global [%r402], [%rd151], 16, %r391;
 	// end inline asm
-	add.s32 	%r399, %r397, 64;
+	add.s32 	%r404, %r402, 64;
 	add.s64 	%rd152, %rd151, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r399], [%rd152], 16, %r388;
+	cp.async.cg.shared.global [%r404], [%rd152], 16, %r393;
 	// end inline asm
 
 $L__BB2_61:
@@ -3787,576 +3798,574 @@ $L__BB2_61:
 	or.pred  	%p48, %p43, %p256;
 	@%p48 bra 	$L__BB2_67;
 
-	add.s32 	%r1594, %r1628, 2;
-	shl.b32 	%r427, %r1594, 6;
-	or.b32  	%r122, %r427, %r103;
-	mul.wide.u32 	%rd157, %r1594, -1431655765;
-	shr.u64 	%rd158, %rd157, 33;
-	cvt.u32.u64 	%r431, %rd158;
+	add.s32 	%r1593, %r1627, 2;
+	shl.b32 	%r427, %r1593, 6;
+	or.b32  	%r124, %r427, %r105;
+	mul.wide.u32 	%rd156, %r1593, -1431655765;
+	shr.u64 	%rd157, %rd156, 33;
+	cvt.u32.u64 	%r431, %rd157;
 	mul.lo.s32 	%r432, %r431, 3;
-	sub.s32 	%r433, %r1594, %r432;
+	sub.s32 	%r433, %r1593, %r432;
 	shl.b32 	%r434, %r433, 14;
-	add.s32 	%r123, %r434, %r309;
-	shr.u32 	%r1629, %r3, 3;
+	add.s32 	%r125, %r434, %r312;
+	shr.u32 	%r1628, %r3, 3;
 
 $L__BB2_63:
 	.pragma "nounroll";
-	add.s32 	%r437, %r1629, %r1595;
-	min.u32 	%r438, %r437, %r102;
-	mad.lo.s32 	%r439, %r438, %r250, %r122;
-	shl.b32 	%r440, %r1629, 7;
-	add.s32 	%r441, %r123, %r440;
-	add.s32 	%r436, %r441, %r106;
-	mul.wide.u32 	%rd161, %r439, 2;
-	add.s64 	%rd160, %rd56, %rd161;
+	add.s32 	%r437, %r1628, %r1594;
+	min.u32 	%r438, %r437, %r104;
+	mad.lo.s32 	%r439, %r438, %r252, %r124;
+	shl.b32 	%r440, %r1628, 7;
+	add.s32 	%r441, %r125, %r440;
+	add.s32 	%r436, %r441, %r108;
+	mul.wide.u32 	%rd160, %r439, 2;
+	add.s64 	%rd159, %rd56, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r436], [%rd160], 16;
+	cp.async.cg.shared.global [%r436], [%rd159], 16;
 	// end inline asm
-	add.s32 	%r126, %r1629, %r104;
-	setp.gt.u32 	%p49, %r126, 127;
+	add.s32 	%r128, %r1628, %r106;
+	setp.gt.u32 	%p49, %r128, 127;
 	@%p49 bra 	$L__BB2_67;
 
-	add.s32 	%r443, %r126, %r1595;
-	min.u32 	%r444, %r443, %r102;
-	mad.lo.s32 	%r445, %r444, %r250, %r122;
-	shl.b32 	%r446, %r126, 7;
-	add.s32 	%r447, %r123, %r446;
-	add.s32 	%r442, %r447, %r107;
-	mul.wide.u32 	%rd163, %r445, 2;
-	add.s64 	%rd162, %rd56, %rd163;
+	add.s32 	%r443, %r128, %r1594;
+	min.u32 	%r444, %r443, %r104;
+	mad.lo.s32 	%r445, %r444, %r252, %r124;
+	shl.b32 	%r446, %r128, 7;
+	add.s32 	%r447, %r125, %r446;
+	add.s32 	%r442, %r447, %r109;
+	mul.wide.u32 	%rd162, %r445, 2;
+	add.s64 	%rd161, %rd56, %rd162;
 	// begin inline asm
-	cp.async.cg.shared.global [%r442], [%rd162], 16;
+	cp.async.cg.shared.global [%r442], [%rd161], 16;
 	// end inline asm
-	add.s32 	%r127, %r126, %r104;
-	setp.gt.u32 	%p50, %r127, 127;
+	add.s32 	%r129, %r128, %r106;
+	setp.gt.u32 	%p50, %r129, 127;
 	@%p50 bra 	$L__BB2_67;
 
-	add.s32 	%r449, %r127, %r1595;
-	min.u32 	%r450, %r449, %r102;
-	mad.lo.s32 	%r451, %r450, %r250, %r122;
-	shl.b32 	%r452, %r127, 7;
-	add.s32 	%r453, %r123, %r452;
-	add.s32 	%r448, %r453, %r106;
-	mul.wide.u32 	%rd165, %r451, 2;
-	add.s64 	%rd164, %rd56, %rd165;
+	add.s32 	%r449, %r129, %r1594;
+	min.u32 	%r450, %r449, %r104;
+	mad.lo.s32 	%r451, %r450, %r252, %r124;
+	shl.b32 	%r452, %r129, 7;
+	add.s32 	%r453, %r125, %r452;
+	add.s32 	%r448, %r453, %r108;
+	mul.wide.u32 	%rd164, %r451, 2;
+	add.s64 	%rd163, %rd56, %rd164;
 	// begin inline asm
-	cp.async.cg.shared.global [%r448], [%rd164], 16;
+	cp.async.cg.shared.global [%r448], [%rd163], 16;
 	// end inline asm
-	add.s32 	%r128, %r127, %r104;
-	setp.gt.u32 	%p51, %r128, 127;
+	add.s32 	%r130, %r129, %r106;
+	setp.gt.u32 	%p51, %r130, 127;
 	@%p51 bra 	$L__BB2_67;
 
-	add.s32 	%r455, %r128, %r1595;
-	min.u32 	%r456, %r455, %r102;
-	mad.lo.s32 	%r457, %r456, %r250, %r122;
-	shl.b32 	%r458, %r128, 7;
-	add.s32 	%r459, %r123, %r458;
-	add.s32 	%r454, %r459, %r107;
-	mul.wide.u32 	%rd167, %r457, 2;
-	add.s64 	%rd166, %rd56, %rd167;
+	add.s32 	%r455, %r130, %r1594;
+	min.u32 	%r456, %r455, %r104;
+	mad.lo.s32 	%r457, %r456, %r252, %r124;
+	shl.b32 	%r458, %r130, 7;
+	add.s32 	%r459, %r125, %r458;
+	add.s32 	%r454, %r459, %r109;
+	mul.wide.u32 	%rd166, %r457, 2;
+	add.s64 	%rd165, %rd56, %rd166;
 	// begin inline asm
-	cp.async.cg.shared.global [%r454], [%rd166], 16;
+	cp.async.cg.shared.global [%r454], [%rd165], 16;
 	// end inline asm
-	add.s32 	%r1629, %r128, %r104;
-	setp.lt.u32 	%p52, %r1629, 128;
+	add.s32 	%r1628, %r130, %r106;
+	setp.lt.u32 	%p52, %r1628, 128;
 	@%p52 bra 	$L__BB2_63;
 
 $L__BB2_67:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mul.wide.u32 	%rd168, %r1628, -1431655765;
-	shr.u64 	%rd169, %rd168, 33;
-	cvt.u32.u64 	%r1228, %rd169;
-	mul.lo.s32 	%r1229, %r1228, 3;
-	sub.s32 	%r1230, %r1628, %r1229;
-	add.s32 	%r1231, %r1230, %r92;
-	shl.b32 	%r1232, %r1230, 14;
-	shl.b32 	%r1234, %r3, 5;
-	and.b32  	%r1235, %r1234, 896;
-	or.b32  	%r1236, %r1232, %r1235;
-	mad.lo.s32 	%r1237, %r1231, 6144, %r118;
-	add.s32 	%r1240, %r1237, %r94;
-	cvt.u64.u32 	%rd170, %r1240;
-	add.s64 	%rd172, %rd122, %rd170;
-	ld.shared.v4.u32 	{%r1241, %r1242, %r1243, %r1244}, [%rd172];
-	or.b32  	%r1245, %r94, 1536;
-	add.s32 	%r1246, %r1245, %r1237;
-	cvt.u64.u32 	%rd173, %r1246;
-	add.s64 	%rd174, %rd122, %rd173;
-	ld.shared.v4.u32 	{%r1247, %r1248, %r1249, %r1250}, [%rd174];
-	add.s32 	%r1251, %r1237, 3072;
-	add.s32 	%r1252, %r1251, %r94;
-	cvt.u64.u32 	%rd175, %r1252;
-	add.s64 	%rd176, %rd122, %rd175;
-	ld.shared.v4.u32 	{%r1253, %r1254, %r1255, %r1256}, [%rd176];
-	add.s32 	%r1257, %r1245, %r1251;
-	cvt.u64.u32 	%rd177, %r1257;
-	add.s64 	%rd178, %rd122, %rd177;
-	ld.shared.v4.u32 	{%r1258, %r1259, %r1260, %r1261}, [%rd178];
-	or.b32  	%r1262, %r1236, %r119;
-	cvt.u64.u32 	%rd179, %r1262;
-	add.s64 	%rd180, %rd122, %rd179;
-	ld.shared.v4.u32 	{%r1263, %r1264, %r1265, %r1266}, [%rd180];
+	mul.wide.u32 	%rd167, %r1627, -1431655765;
+	shr.u64 	%rd168, %rd167, 33;
+	cvt.u32.u64 	%r1230, %rd168;
+	mul.lo.s32 	%r1231, %r1230, 3;
+	sub.s32 	%r1232, %r1627, %r1231;
+	mad.lo.s32 	%r1233, %r4, 3, %r1232;
+	shl.b32 	%r1234, %r1232, 14;
+	shl.b32 	%r1235, %r3, 5;
+	and.b32  	%r1236, %r1235, 896;
+	or.b32  	%r1237, %r1234, %r1236;
+	mad.lo.s32 	%r1238, %r1233, 4352, %r120;
+	add.s32 	%r1241, %r1238, %r97;
+	cvt.u64.u32 	%rd169, %r1241;
+	add.s64 	%rd171, %rd122, %rd169;
+	ld.shared.v4.u32 	{%r1242, %r1243, %r1244, %r1245}, [%rd171];
+	or.b32  	%r1246, %r97, 1088;
+	add.s32 	%r1247, %r1246, %r1238;
+	cvt.u64.u32 	%rd172, %r1247;
+	add.s64 	%rd173, %rd122, %rd172;
+	ld.shared.v4.u32 	{%r1248, %r1249, %r1250, %r1251}, [%rd173];
+	add.s32 	%r1252, %r1238, 2176;
+	add.s32 	%r1253, %r1252, %r97;
+	cvt.u64.u32 	%rd174, %r1253;
+	add.s64 	%rd175, %rd122, %rd174;
+	ld.shared.v4.u32 	{%r1254, %r1255, %r1256, %r1257}, [%rd175];
+	add.s32 	%r1258, %r1246, %r1252;
+	cvt.u64.u32 	%rd176, %r1258;
+	add.s64 	%rd177, %rd122, %rd176;
+	ld.shared.v4.u32 	{%r1259, %r1260, %r1261, %r1262}, [%rd177];
+	or.b32  	%r1263, %r1237, %r121;
+	cvt.u64.u32 	%rd178, %r1263;
+	add.s64 	%rd179, %rd122, %rd178;
+	ld.shared.v4.u32 	{%r1264, %r1265, %r1266, %r1267}, [%rd179];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1241,%r1247,%r1242,%r1248}, {%r1263,%r1264}, {%f737,%f738,%f739,%f740};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1242,%r1248,%r1243,%r1249}, {%r1264,%r1265}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1253,%r1258,%r1254,%r1259}, {%r1263,%r1264}, {%f745,%f746,%f747,%f748};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1254,%r1259,%r1255,%r1260}, {%r1264,%r1265}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1243,%r1249,%r1244,%r1250}, {%r1265,%r1266}, {%f737,%f738,%f739,%f740};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1244,%r1250,%r1245,%r1251}, {%r1266,%r1267}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1255,%r1260,%r1256,%r1261}, {%r1265,%r1266}, {%f745,%f746,%f747,%f748};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1256,%r1261,%r1257,%r1262}, {%r1266,%r1267}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1267, %r1268, %r1269, %r1270}, [%rd180+1024];
+	ld.shared.v4.u32 	{%r1268, %r1269, %r1270, %r1271}, [%rd179+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1241,%r1247,%r1242,%r1248}, {%r1267,%r1268}, {%f769,%f770,%f771,%f772};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1242,%r1248,%r1243,%r1249}, {%r1268,%r1269}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1253,%r1258,%r1254,%r1259}, {%r1267,%r1268}, {%f777,%f778,%f779,%f780};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1254,%r1259,%r1255,%r1260}, {%r1268,%r1269}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1243,%r1249,%r1244,%r1250}, {%r1269,%r1270}, {%f769,%f770,%f771,%f772};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1244,%r1250,%r1245,%r1251}, {%r1270,%r1271}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1255,%r1260,%r1256,%r1261}, {%r1269,%r1270}, {%f777,%f778,%f779,%f780};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1256,%r1261,%r1257,%r1262}, {%r1270,%r1271}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1271, %r1272, %r1273, %r1274}, [%rd180+2048];
+	ld.shared.v4.u32 	{%r1272, %r1273, %r1274, %r1275}, [%rd179+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1241,%r1247,%r1242,%r1248}, {%r1271,%r1272}, {%f801,%f802,%f803,%f804};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1242,%r1248,%r1243,%r1249}, {%r1272,%r1273}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1253,%r1258,%r1254,%r1259}, {%r1271,%r1272}, {%f809,%f810,%f811,%f812};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1254,%r1259,%r1255,%r1260}, {%r1272,%r1273}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1243,%r1249,%r1244,%r1250}, {%r1273,%r1274}, {%f801,%f802,%f803,%f804};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1244,%r1250,%r1245,%r1251}, {%r1274,%r1275}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1255,%r1260,%r1256,%r1261}, {%r1273,%r1274}, {%f809,%f810,%f811,%f812};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1256,%r1261,%r1257,%r1262}, {%r1274,%r1275}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1275, %r1276, %r1277, %r1278}, [%rd180+3072];
+	ld.shared.v4.u32 	{%r1276, %r1277, %r1278, %r1279}, [%rd179+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1241,%r1247,%r1242,%r1248}, {%r1275,%r1276}, {%f833,%f834,%f835,%f836};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1242,%r1248,%r1243,%r1249}, {%r1276,%r1277}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1253,%r1258,%r1254,%r1259}, {%r1275,%r1276}, {%f841,%f842,%f843,%f844};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1254,%r1259,%r1255,%r1260}, {%r1276,%r1277}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1243,%r1249,%r1244,%r1250}, {%r1277,%r1278}, {%f833,%f834,%f835,%f836};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1244,%r1250,%r1245,%r1251}, {%r1278,%r1279}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1255,%r1260,%r1256,%r1261}, {%r1277,%r1278}, {%f841,%f842,%f843,%f844};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1256,%r1261,%r1257,%r1262}, {%r1278,%r1279}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1279, %r1280, %r1281, %r1282}, [%rd180+4096];
+	ld.shared.v4.u32 	{%r1280, %r1281, %r1282, %r1283}, [%rd179+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1241,%r1247,%r1242,%r1248}, {%r1279,%r1280}, {%f865,%f866,%f867,%f868};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1242,%r1248,%r1243,%r1249}, {%r1280,%r1281}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1253,%r1258,%r1254,%r1259}, {%r1279,%r1280}, {%f873,%f874,%f875,%f876};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1254,%r1259,%r1255,%r1260}, {%r1280,%r1281}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1243,%r1249,%r1244,%r1250}, {%r1281,%r1282}, {%f865,%f866,%f867,%f868};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1244,%r1250,%r1245,%r1251}, {%r1282,%r1283}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1255,%r1260,%r1256,%r1261}, {%r1281,%r1282}, {%f873,%f874,%f875,%f876};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1256,%r1261,%r1257,%r1262}, {%r1282,%r1283}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1283, %r1284, %r1285, %r1286}, [%rd180+5120];
+	ld.shared.v4.u32 	{%r1284, %r1285, %r1286, %r1287}, [%rd179+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1241,%r1247,%r1242,%r1248}, {%r1283,%r1284}, {%f897,%f898,%f899,%f900};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1242,%r1248,%r1243,%r1249}, {%r1284,%r1285}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1253,%r1258,%r1254,%r1259}, {%r1283,%r1284}, {%f905,%f906,%f907,%f908};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1254,%r1259,%r1255,%r1260}, {%r1284,%r1285}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1243,%r1249,%r1244,%r1250}, {%r1285,%r1286}, {%f897,%f898,%f899,%f900};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1244,%r1250,%r1245,%r1251}, {%r1286,%r1287}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1255,%r1260,%r1256,%r1261}, {%r1285,%r1286}, {%f905,%f906,%f907,%f908};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1256,%r1261,%r1257,%r1262}, {%r1286,%r1287}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1287, %r1288, %r1289, %r1290}, [%rd180+6144];
+	ld.shared.v4.u32 	{%r1288, %r1289, %r1290, %r1291}, [%rd179+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1241,%r1247,%r1242,%r1248}, {%r1287,%r1288}, {%f929,%f930,%f931,%f932};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1242,%r1248,%r1243,%r1249}, {%r1288,%r1289}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1253,%r1258,%r1254,%r1259}, {%r1287,%r1288}, {%f937,%f938,%f939,%f940};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1254,%r1259,%r1255,%r1260}, {%r1288,%r1289}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1243,%r1249,%r1244,%r1250}, {%r1289,%r1290}, {%f929,%f930,%f931,%f932};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1244,%r1250,%r1245,%r1251}, {%r1290,%r1291}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1255,%r1260,%r1256,%r1261}, {%r1289,%r1290}, {%f937,%f938,%f939,%f940};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1256,%r1261,%r1257,%r1262}, {%r1290,%r1291}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1291, %r1292, %r1293, %r1294}, [%rd180+7168];
+	ld.shared.v4.u32 	{%r1292, %r1293, %r1294, %r1295}, [%rd179+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1241,%r1247,%r1242,%r1248}, {%r1291,%r1292}, {%f961,%f962,%f963,%f964};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1242,%r1248,%r1243,%r1249}, {%r1292,%r1293}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1253,%r1258,%r1254,%r1259}, {%r1291,%r1292}, {%f969,%f970,%f971,%f972};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1254,%r1259,%r1255,%r1260}, {%r1292,%r1293}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1243,%r1249,%r1244,%r1250}, {%r1293,%r1294}, {%f961,%f962,%f963,%f964};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1244,%r1250,%r1245,%r1251}, {%r1294,%r1295}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1255,%r1260,%r1256,%r1261}, {%r1293,%r1294}, {%f969,%f970,%f971,%f972};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1256,%r1261,%r1257,%r1262}, {%r1294,%r1295}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1295, %r1296, %r1297, %r1298}, [%rd180+8192];
+	ld.shared.v4.u32 	{%r1296, %r1297, %r1298, %r1299}, [%rd179+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1241,%r1247,%r1242,%r1248}, {%r1295,%r1296}, {%f993,%f994,%f995,%f996};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1242,%r1248,%r1243,%r1249}, {%r1296,%r1297}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1253,%r1258,%r1254,%r1259}, {%r1295,%r1296}, {%f1001,%f1002,%f1003,%f1004};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1254,%r1259,%r1255,%r1260}, {%r1296,%r1297}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1243,%r1249,%r1244,%r1250}, {%r1297,%r1298}, {%f993,%f994,%f995,%f996};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1244,%r1250,%r1245,%r1251}, {%r1298,%r1299}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1255,%r1260,%r1256,%r1261}, {%r1297,%r1298}, {%f1001,%f1002,%f1003,%f1004};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1256,%r1261,%r1257,%r1262}, {%r1298,%r1299}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1299, %r1300, %r1301, %r1302}, [%rd180+9216];
+	ld.shared.v4.u32 	{%r1300, %r1301, %r1302, %r1303}, [%rd179+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1241,%r1247,%r1242,%r1248}, {%r1299,%r1300}, {%f1025,%f1026,%f1027,%f1028};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1242,%r1248,%r1243,%r1249}, {%r1300,%r1301}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1253,%r1258,%r1254,%r1259}, {%r1299,%r1300}, {%f1033,%f1034,%f1035,%f1036};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1254,%r1259,%r1255,%r1260}, {%r1300,%r1301}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1243,%r1249,%r1244,%r1250}, {%r1301,%r1302}, {%f1025,%f1026,%f1027,%f1028};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1244,%r1250,%r1245,%r1251}, {%r1302,%r1303}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1255,%r1260,%r1256,%r1261}, {%r1301,%r1302}, {%f1033,%f1034,%f1035,%f1036};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1256,%r1261,%r1257,%r1262}, {%r1302,%r1303}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1303, %r1304, %r1305, %r1306}, [%rd180+10240];
+	ld.shared.v4.u32 	{%r1304, %r1305, %r1306, %r1307}, [%rd179+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1241,%r1247,%r1242,%r1248}, {%r1303,%r1304}, {%f1057,%f1058,%f1059,%f1060};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1242,%r1248,%r1243,%r1249}, {%r1304,%r1305}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1253,%r1258,%r1254,%r1259}, {%r1303,%r1304}, {%f1065,%f1066,%f1067,%f1068};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1254,%r1259,%r1255,%r1260}, {%r1304,%r1305}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1243,%r1249,%r1244,%r1250}, {%r1305,%r1306}, {%f1057,%f1058,%f1059,%f1060};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1244,%r1250,%r1245,%r1251}, {%r1306,%r1307}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1255,%r1260,%r1256,%r1261}, {%r1305,%r1306}, {%f1065,%f1066,%f1067,%f1068};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1256,%r1261,%r1257,%r1262}, {%r1306,%r1307}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1307, %r1308, %r1309, %r1310}, [%rd180+11264];
+	ld.shared.v4.u32 	{%r1308, %r1309, %r1310, %r1311}, [%rd179+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1241,%r1247,%r1242,%r1248}, {%r1307,%r1308}, {%f1089,%f1090,%f1091,%f1092};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1242,%r1248,%r1243,%r1249}, {%r1308,%r1309}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1253,%r1258,%r1254,%r1259}, {%r1307,%r1308}, {%f1097,%f1098,%f1099,%f1100};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1254,%r1259,%r1255,%r1260}, {%r1308,%r1309}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1243,%r1249,%r1244,%r1250}, {%r1309,%r1310}, {%f1089,%f1090,%f1091,%f1092};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1244,%r1250,%r1245,%r1251}, {%r1310,%r1311}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1255,%r1260,%r1256,%r1261}, {%r1309,%r1310}, {%f1097,%f1098,%f1099,%f1100};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1256,%r1261,%r1257,%r1262}, {%r1310,%r1311}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1311, %r1312, %r1313, %r1314}, [%rd180+12288];
+	ld.shared.v4.u32 	{%r1312, %r1313, %r1314, %r1315}, [%rd179+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1241,%r1247,%r1242,%r1248}, {%r1311,%r1312}, {%f1121,%f1122,%f1123,%f1124};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1242,%r1248,%r1243,%r1249}, {%r1312,%r1313}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1253,%r1258,%r1254,%r1259}, {%r1311,%r1312}, {%f1129,%f1130,%f1131,%f1132};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1254,%r1259,%r1255,%r1260}, {%r1312,%r1313}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1243,%r1249,%r1244,%r1250}, {%r1313,%r1314}, {%f1121,%f1122,%f1123,%f1124};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1244,%r1250,%r1245,%r1251}, {%r1314,%r1315}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1255,%r1260,%r1256,%r1261}, {%r1313,%r1314}, {%f1129,%f1130,%f1131,%f1132};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1256,%r1261,%r1257,%r1262}, {%r1314,%r1315}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1315, %r1316, %r1317, %r1318}, [%rd180+13312];
+	ld.shared.v4.u32 	{%r1316, %r1317, %r1318, %r1319}, [%rd179+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1241,%r1247,%r1242,%r1248}, {%r1315,%r1316}, {%f1153,%f1154,%f1155,%f1156};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1242,%r1248,%r1243,%r1249}, {%r1316,%r1317}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1253,%r1258,%r1254,%r1259}, {%r1315,%r1316}, {%f1161,%f1162,%f1163,%f1164};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1254,%r1259,%r1255,%r1260}, {%r1316,%r1317}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1243,%r1249,%r1244,%r1250}, {%r1317,%r1318}, {%f1153,%f1154,%f1155,%f1156};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1244,%r1250,%r1245,%r1251}, {%r1318,%r1319}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1255,%r1260,%r1256,%r1261}, {%r1317,%r1318}, {%f1161,%f1162,%f1163,%f1164};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1256,%r1261,%r1257,%r1262}, {%r1318,%r1319}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1319, %r1320, %r1321, %r1322}, [%rd180+14336];
+	ld.shared.v4.u32 	{%r1320, %r1321, %r1322, %r1323}, [%rd179+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1241,%r1247,%r1242,%r1248}, {%r1319,%r1320}, {%f1185,%f1186,%f1187,%f1188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1242,%r1248,%r1243,%r1249}, {%r1320,%r1321}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1253,%r1258,%r1254,%r1259}, {%r1319,%r1320}, {%f1193,%f1194,%f1195,%f1196};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1254,%r1259,%r1255,%r1260}, {%r1320,%r1321}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1243,%r1249,%r1244,%r1250}, {%r1321,%r1322}, {%f1185,%f1186,%f1187,%f1188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1244,%r1250,%r1245,%r1251}, {%r1322,%r1323}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1255,%r1260,%r1256,%r1261}, {%r1321,%r1322}, {%f1193,%f1194,%f1195,%f1196};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1256,%r1261,%r1257,%r1262}, {%r1322,%r1323}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1323, %r1324, %r1325, %r1326}, [%rd180+15360];
+	ld.shared.v4.u32 	{%r1324, %r1325, %r1326, %r1327}, [%rd179+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1241,%r1247,%r1242,%r1248}, {%r1323,%r1324}, {%f1217,%f1218,%f1219,%f1220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1242,%r1248,%r1243,%r1249}, {%r1324,%r1325}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1253,%r1258,%r1254,%r1259}, {%r1323,%r1324}, {%f1225,%f1226,%f1227,%f1228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1254,%r1259,%r1255,%r1260}, {%r1324,%r1325}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1243,%r1249,%r1244,%r1250}, {%r1325,%r1326}, {%f1217,%f1218,%f1219,%f1220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1244,%r1250,%r1245,%r1251}, {%r1326,%r1327}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1255,%r1260,%r1256,%r1261}, {%r1325,%r1326}, {%f1225,%f1226,%f1227,%f1228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1256,%r1261,%r1257,%r1262}, {%r1326,%r1327}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	or.b32  	%r1327, %r94, 64;
-	add.s32 	%r1328, %r1237, %r1327;
-	cvt.u64.u32 	%rd181, %r1328;
-	add.s64 	%rd182, %rd122, %rd181;
-	ld.shared.v4.u32 	{%r1329, %r1330, %r1331, %r1332}, [%rd182];
-	or.b32  	%r1333, %r94, 1600;
-	add.s32 	%r1334, %r1333, %r1237;
-	cvt.u64.u32 	%rd183, %r1334;
-	add.s64 	%rd184, %rd122, %rd183;
-	ld.shared.v4.u32 	{%r1335, %r1336, %r1337, %r1338}, [%rd184];
-	add.s32 	%r1339, %r1251, %r1327;
-	cvt.u64.u32 	%rd185, %r1339;
-	add.s64 	%rd186, %rd122, %rd185;
-	ld.shared.v4.u32 	{%r1340, %r1341, %r1342, %r1343}, [%rd186];
-	add.s32 	%r1344, %r1333, %r1251;
-	cvt.u64.u32 	%rd187, %r1344;
-	add.s64 	%rd188, %rd122, %rd187;
-	ld.shared.v4.u32 	{%r1345, %r1346, %r1347, %r1348}, [%rd188];
-	or.b32  	%r1349, %r1236, %r120;
-	cvt.u64.u32 	%rd189, %r1349;
-	add.s64 	%rd190, %rd122, %rd189;
-	ld.shared.v4.u32 	{%r1350, %r1351, %r1352, %r1353}, [%rd190];
+	or.b32  	%r1328, %r97, 64;
+	add.s32 	%r1329, %r1238, %r1328;
+	cvt.u64.u32 	%rd180, %r1329;
+	add.s64 	%rd181, %rd122, %rd180;
+	ld.shared.v4.u32 	{%r1330, %r1331, %r1332, %r1333}, [%rd181];
+	or.b32  	%r1334, %r97, 1152;
+	add.s32 	%r1335, %r1334, %r1238;
+	cvt.u64.u32 	%rd182, %r1335;
+	add.s64 	%rd183, %rd122, %rd182;
+	ld.shared.v4.u32 	{%r1336, %r1337, %r1338, %r1339}, [%rd183];
+	add.s32 	%r1340, %r1252, %r1328;
+	cvt.u64.u32 	%rd184, %r1340;
+	add.s64 	%rd185, %rd122, %rd184;
+	ld.shared.v4.u32 	{%r1341, %r1342, %r1343, %r1344}, [%rd185];
+	add.s32 	%r1345, %r1334, %r1252;
+	cvt.u64.u32 	%rd186, %r1345;
+	add.s64 	%rd187, %rd122, %rd186;
+	ld.shared.v4.u32 	{%r1346, %r1347, %r1348, %r1349}, [%rd187];
+	or.b32  	%r1350, %r1237, %r122;
+	cvt.u64.u32 	%rd188, %r1350;
+	add.s64 	%rd189, %rd122, %rd188;
+	ld.shared.v4.u32 	{%r1351, %r1352, %r1353, %r1354}, [%rd189];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1329,%r1335,%r1330,%r1336}, {%r1350,%r1351}, {%f737,%f738,%f739,%f740};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1330,%r1336,%r1331,%r1337}, {%r1351,%r1352}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1340,%r1345,%r1341,%r1346}, {%r1350,%r1351}, {%f745,%f746,%f747,%f748};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1341,%r1346,%r1342,%r1347}, {%r1351,%r1352}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1331,%r1337,%r1332,%r1338}, {%r1352,%r1353}, {%f737,%f738,%f739,%f740};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1332,%r1338,%r1333,%r1339}, {%r1353,%r1354}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1342,%r1347,%r1343,%r1348}, {%r1352,%r1353}, {%f745,%f746,%f747,%f748};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1343,%r1348,%r1344,%r1349}, {%r1353,%r1354}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1354, %r1355, %r1356, %r1357}, [%rd190+1024];
+	ld.shared.v4.u32 	{%r1355, %r1356, %r1357, %r1358}, [%rd189+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1329,%r1335,%r1330,%r1336}, {%r1354,%r1355}, {%f769,%f770,%f771,%f772};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1330,%r1336,%r1331,%r1337}, {%r1355,%r1356}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1340,%r1345,%r1341,%r1346}, {%r1354,%r1355}, {%f777,%f778,%f779,%f780};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1341,%r1346,%r1342,%r1347}, {%r1355,%r1356}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1331,%r1337,%r1332,%r1338}, {%r1356,%r1357}, {%f769,%f770,%f771,%f772};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1332,%r1338,%r1333,%r1339}, {%r1357,%r1358}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1342,%r1347,%r1343,%r1348}, {%r1356,%r1357}, {%f777,%f778,%f779,%f780};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1343,%r1348,%r1344,%r1349}, {%r1357,%r1358}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1358, %r1359, %r1360, %r1361}, [%rd190+2048];
+	ld.shared.v4.u32 	{%r1359, %r1360, %r1361, %r1362}, [%rd189+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1329,%r1335,%r1330,%r1336}, {%r1358,%r1359}, {%f801,%f802,%f803,%f804};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1330,%r1336,%r1331,%r1337}, {%r1359,%r1360}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1340,%r1345,%r1341,%r1346}, {%r1358,%r1359}, {%f809,%f810,%f811,%f812};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1341,%r1346,%r1342,%r1347}, {%r1359,%r1360}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1331,%r1337,%r1332,%r1338}, {%r1360,%r1361}, {%f801,%f802,%f803,%f804};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1332,%r1338,%r1333,%r1339}, {%r1361,%r1362}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1342,%r1347,%r1343,%r1348}, {%r1360,%r1361}, {%f809,%f810,%f811,%f812};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1343,%r1348,%r1344,%r1349}, {%r1361,%r1362}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1362, %r1363, %r1364, %r1365}, [%rd190+3072];
+	ld.shared.v4.u32 	{%r1363, %r1364, %r1365, %r1366}, [%rd189+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1329,%r1335,%r1330,%r1336}, {%r1362,%r1363}, {%f833,%f834,%f835,%f836};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1330,%r1336,%r1331,%r1337}, {%r1363,%r1364}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1340,%r1345,%r1341,%r1346}, {%r1362,%r1363}, {%f841,%f842,%f843,%f844};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1341,%r1346,%r1342,%r1347}, {%r1363,%r1364}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1331,%r1337,%r1332,%r1338}, {%r1364,%r1365}, {%f833,%f834,%f835,%f836};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1332,%r1338,%r1333,%r1339}, {%r1365,%r1366}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1342,%r1347,%r1343,%r1348}, {%r1364,%r1365}, {%f841,%f842,%f843,%f844};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1343,%r1348,%r1344,%r1349}, {%r1365,%r1366}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1366, %r1367, %r1368, %r1369}, [%rd190+4096];
+	ld.shared.v4.u32 	{%r1367, %r1368, %r1369, %r1370}, [%rd189+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1329,%r1335,%r1330,%r1336}, {%r1366,%r1367}, {%f865,%f866,%f867,%f868};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1330,%r1336,%r1331,%r1337}, {%r1367,%r1368}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1340,%r1345,%r1341,%r1346}, {%r1366,%r1367}, {%f873,%f874,%f875,%f876};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1341,%r1346,%r1342,%r1347}, {%r1367,%r1368}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1331,%r1337,%r1332,%r1338}, {%r1368,%r1369}, {%f865,%f866,%f867,%f868};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1332,%r1338,%r1333,%r1339}, {%r1369,%r1370}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1342,%r1347,%r1343,%r1348}, {%r1368,%r1369}, {%f873,%f874,%f875,%f876};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1343,%r1348,%r1344,%r1349}, {%r1369,%r1370}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1370, %r1371, %r1372, %r1373}, [%rd190+5120];
+	ld.shared.v4.u32 	{%r1371, %r1372, %r1373, %r1374}, [%rd189+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1329,%r1335,%r1330,%r1336}, {%r1370,%r1371}, {%f897,%f898,%f899,%f900};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1330,%r1336,%r1331,%r1337}, {%r1371,%r1372}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1340,%r1345,%r1341,%r1346}, {%r1370,%r1371}, {%f905,%f906,%f907,%f908};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1341,%r1346,%r1342,%r1347}, {%r1371,%r1372}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1331,%r1337,%r1332,%r1338}, {%r1372,%r1373}, {%f897,%f898,%f899,%f900};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1332,%r1338,%r1333,%r1339}, {%r1373,%r1374}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1342,%r1347,%r1343,%r1348}, {%r1372,%r1373}, {%f905,%f906,%f907,%f908};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1343,%r1348,%r1344,%r1349}, {%r1373,%r1374}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1374, %r1375, %r1376, %r1377}, [%rd190+6144];
+	ld.shared.v4.u32 	{%r1375, %r1376, %r1377, %r1378}, [%rd189+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1329,%r1335,%r1330,%r1336}, {%r1374,%r1375}, {%f929,%f930,%f931,%f932};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1330,%r1336,%r1331,%r1337}, {%r1375,%r1376}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1340,%r1345,%r1341,%r1346}, {%r1374,%r1375}, {%f937,%f938,%f939,%f940};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1341,%r1346,%r1342,%r1347}, {%r1375,%r1376}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1331,%r1337,%r1332,%r1338}, {%r1376,%r1377}, {%f929,%f930,%f931,%f932};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1332,%r1338,%r1333,%r1339}, {%r1377,%r1378}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1342,%r1347,%r1343,%r1348}, {%r1376,%r1377}, {%f937,%f938,%f939,%f940};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1343,%r1348,%r1344,%r1349}, {%r1377,%r1378}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1378, %r1379, %r1380, %r1381}, [%rd190+7168];
+	ld.shared.v4.u32 	{%r1379, %r1380, %r1381, %r1382}, [%rd189+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1329,%r1335,%r1330,%r1336}, {%r1378,%r1379}, {%f961,%f962,%f963,%f964};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1330,%r1336,%r1331,%r1337}, {%r1379,%r1380}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1340,%r1345,%r1341,%r1346}, {%r1378,%r1379}, {%f969,%f970,%f971,%f972};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1341,%r1346,%r1342,%r1347}, {%r1379,%r1380}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1331,%r1337,%r1332,%r1338}, {%r1380,%r1381}, {%f961,%f962,%f963,%f964};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1332,%r1338,%r1333,%r1339}, {%r1381,%r1382}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1342,%r1347,%r1343,%r1348}, {%r1380,%r1381}, {%f969,%f970,%f971,%f972};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1343,%r1348,%r1344,%r1349}, {%r1381,%r1382}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1382, %r1383, %r1384, %r1385}, [%rd190+8192];
+	ld.shared.v4.u32 	{%r1383, %r1384, %r1385, %r1386}, [%rd189+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1329,%r1335,%r1330,%r1336}, {%r1382,%r1383}, {%f993,%f994,%f995,%f996};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1330,%r1336,%r1331,%r1337}, {%r1383,%r1384}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1340,%r1345,%r1341,%r1346}, {%r1382,%r1383}, {%f1001,%f1002,%f1003,%f1004};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1341,%r1346,%r1342,%r1347}, {%r1383,%r1384}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1331,%r1337,%r1332,%r1338}, {%r1384,%r1385}, {%f993,%f994,%f995,%f996};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1332,%r1338,%r1333,%r1339}, {%r1385,%r1386}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1342,%r1347,%r1343,%r1348}, {%r1384,%r1385}, {%f1001,%f1002,%f1003,%f1004};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1343,%r1348,%r1344,%r1349}, {%r1385,%r1386}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1386, %r1387, %r1388, %r1389}, [%rd190+9216];
+	ld.shared.v4.u32 	{%r1387, %r1388, %r1389, %r1390}, [%rd189+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1329,%r1335,%r1330,%r1336}, {%r1386,%r1387}, {%f1025,%f1026,%f1027,%f1028};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1330,%r1336,%r1331,%r1337}, {%r1387,%r1388}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1340,%r1345,%r1341,%r1346}, {%r1386,%r1387}, {%f1033,%f1034,%f1035,%f1036};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1341,%r1346,%r1342,%r1347}, {%r1387,%r1388}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1331,%r1337,%r1332,%r1338}, {%r1388,%r1389}, {%f1025,%f1026,%f1027,%f1028};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1332,%r1338,%r1333,%r1339}, {%r1389,%r1390}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1342,%r1347,%r1343,%r1348}, {%r1388,%r1389}, {%f1033,%f1034,%f1035,%f1036};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1343,%r1348,%r1344,%r1349}, {%r1389,%r1390}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1390, %r1391, %r1392, %r1393}, [%rd190+10240];
+	ld.shared.v4.u32 	{%r1391, %r1392, %r1393, %r1394}, [%rd189+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1329,%r1335,%r1330,%r1336}, {%r1390,%r1391}, {%f1057,%f1058,%f1059,%f1060};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1330,%r1336,%r1331,%r1337}, {%r1391,%r1392}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1340,%r1345,%r1341,%r1346}, {%r1390,%r1391}, {%f1065,%f1066,%f1067,%f1068};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1341,%r1346,%r1342,%r1347}, {%r1391,%r1392}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1331,%r1337,%r1332,%r1338}, {%r1392,%r1393}, {%f1057,%f1058,%f1059,%f1060};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1332,%r1338,%r1333,%r1339}, {%r1393,%r1394}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1342,%r1347,%r1343,%r1348}, {%r1392,%r1393}, {%f1065,%f1066,%f1067,%f1068};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1343,%r1348,%r1344,%r1349}, {%r1393,%r1394}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1394, %r1395, %r1396, %r1397}, [%rd190+11264];
+	ld.shared.v4.u32 	{%r1395, %r1396, %r1397, %r1398}, [%rd189+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1329,%r1335,%r1330,%r1336}, {%r1394,%r1395}, {%f1089,%f1090,%f1091,%f1092};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1330,%r1336,%r1331,%r1337}, {%r1395,%r1396}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1340,%r1345,%r1341,%r1346}, {%r1394,%r1395}, {%f1097,%f1098,%f1099,%f1100};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1341,%r1346,%r1342,%r1347}, {%r1395,%r1396}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1331,%r1337,%r1332,%r1338}, {%r1396,%r1397}, {%f1089,%f1090,%f1091,%f1092};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1332,%r1338,%r1333,%r1339}, {%r1397,%r1398}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1342,%r1347,%r1343,%r1348}, {%r1396,%r1397}, {%f1097,%f1098,%f1099,%f1100};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1343,%r1348,%r1344,%r1349}, {%r1397,%r1398}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1398, %r1399, %r1400, %r1401}, [%rd190+12288];
+	ld.shared.v4.u32 	{%r1399, %r1400, %r1401, %r1402}, [%rd189+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1329,%r1335,%r1330,%r1336}, {%r1398,%r1399}, {%f1121,%f1122,%f1123,%f1124};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1330,%r1336,%r1331,%r1337}, {%r1399,%r1400}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1340,%r1345,%r1341,%r1346}, {%r1398,%r1399}, {%f1129,%f1130,%f1131,%f1132};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1341,%r1346,%r1342,%r1347}, {%r1399,%r1400}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1331,%r1337,%r1332,%r1338}, {%r1400,%r1401}, {%f1121,%f1122,%f1123,%f1124};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1332,%r1338,%r1333,%r1339}, {%r1401,%r1402}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1342,%r1347,%r1343,%r1348}, {%r1400,%r1401}, {%f1129,%f1130,%f1131,%f1132};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1343,%r1348,%r1344,%r1349}, {%r1401,%r1402}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1402, %r1403, %r1404, %r1405}, [%rd190+13312];
+	ld.shared.v4.u32 	{%r1403, %r1404, %r1405, %r1406}, [%rd189+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1329,%r1335,%r1330,%r1336}, {%r1402,%r1403}, {%f1153,%f1154,%f1155,%f1156};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1330,%r1336,%r1331,%r1337}, {%r1403,%r1404}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1340,%r1345,%r1341,%r1346}, {%r1402,%r1403}, {%f1161,%f1162,%f1163,%f1164};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1341,%r1346,%r1342,%r1347}, {%r1403,%r1404}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1331,%r1337,%r1332,%r1338}, {%r1404,%r1405}, {%f1153,%f1154,%f1155,%f1156};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1332,%r1338,%r1333,%r1339}, {%r1405,%r1406}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1342,%r1347,%r1343,%r1348}, {%r1404,%r1405}, {%f1161,%f1162,%f1163,%f1164};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1343,%r1348,%r1344,%r1349}, {%r1405,%r1406}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1406, %r1407, %r1408, %r1409}, [%rd190+14336];
+	ld.shared.v4.u32 	{%r1407, %r1408, %r1409, %r1410}, [%rd189+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1329,%r1335,%r1330,%r1336}, {%r1406,%r1407}, {%f1185,%f1186,%f1187,%f1188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1330,%r1336,%r1331,%r1337}, {%r1407,%r1408}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1340,%r1345,%r1341,%r1346}, {%r1406,%r1407}, {%f1193,%f1194,%f1195,%f1196};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1341,%r1346,%r1342,%r1347}, {%r1407,%r1408}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1331,%r1337,%r1332,%r1338}, {%r1408,%r1409}, {%f1185,%f1186,%f1187,%f1188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1332,%r1338,%r1333,%r1339}, {%r1409,%r1410}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1342,%r1347,%r1343,%r1348}, {%r1408,%r1409}, {%f1193,%f1194,%f1195,%f1196};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1343,%r1348,%r1344,%r1349}, {%r1409,%r1410}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1410, %r1411, %r1412, %r1413}, [%rd190+15360];
+	ld.shared.v4.u32 	{%r1411, %r1412, %r1413, %r1414}, [%rd189+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1329,%r1335,%r1330,%r1336}, {%r1410,%r1411}, {%f1217,%f1218,%f1219,%f1220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1330,%r1336,%r1331,%r1337}, {%r1411,%r1412}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1340,%r1345,%r1341,%r1346}, {%r1410,%r1411}, {%f1225,%f1226,%f1227,%f1228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1341,%r1346,%r1342,%r1347}, {%r1411,%r1412}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1331,%r1337,%r1332,%r1338}, {%r1412,%r1413}, {%f1217,%f1218,%f1219,%f1220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1332,%r1338,%r1333,%r1339}, {%r1413,%r1414}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1342,%r1347,%r1343,%r1348}, {%r1412,%r1413}, {%f1225,%f1226,%f1227,%f1228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1343,%r1348,%r1344,%r1349}, {%r1413,%r1414}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	add.s32 	%r1628, %r1628, 1;
-	setp.lt.u32 	%p53, %r1628, %r91;
+	add.s32 	%r1627, %r1627, 1;
+	setp.lt.u32 	%p53, %r1627, %r92;
 	@%p53 bra 	$L__BB2_59;
 
 $L__BB2_68:
-	mov.u32 	%r1592, %tid.x;
 	mov.u32 	%r1591, %ctaid.z;
-	ld.param.u64 	%rd405, [product128_param_0+72];
-	and.b32  	%r1590, %r1592, 31;
+	ld.param.u64 	%rd404, [product128_param_0+72];
+	and.b32  	%r1590, %r3, 31;
 	ld.param.u32 	%r1589, [product128_param_0+88];
-	shr.u32 	%r1588, %r1592, 5;
 	bar.sync 	0;
-	prmt.b32 	%r1417, %r1588, %r1590, 8452;
-	shl.b32 	%r1418, %r1417, 4;
-	cvt.u64.u32 	%rd57, %r1418;
+	prmt.b32 	%r1418, %r4, %r1590, 8452;
+	shl.b32 	%r1419, %r1418, 4;
+	cvt.u64.u32 	%rd57, %r1419;
 	add.s64 	%rd58, %rd122, %rd57;
-	shl.b32 	%r1419, %r1592, 1;
-	and.b32  	%r1420, %r1419, 6;
-	add.s32 	%r131, %r1595, %r1420;
+	shl.b32 	%r1420, %r3, 1;
+	and.b32  	%r1421, %r1420, 6;
+	add.s32 	%r133, %r1594, %r1421;
 	setp.eq.s32 	%p54, %r1589, 2;
-	setp.ne.s64 	%p55, %rd405, 0;
+	setp.ne.s64 	%p55, %rd404, 0;
 	and.pred  	%p3, %p55, %p54;
-	mul.lo.s32 	%r132, %r251, %r1591;
+	mul.lo.s32 	%r134, %r253, %r1591;
 	st.shared.v4.f32 	[%rd58], {%f737, %f738, %f739, %f740};
 	st.shared.v4.f32 	[%rd58+512], {%f769, %f770, %f771, %f772};
 	st.shared.v4.f32 	[%rd58+1024], {%f801, %f802, %f803, %f804};
@@ -4369,33 +4378,33 @@ $L__BB2_68:
 	bra.uni 	$L__BB2_69;
 
 $L__BB2_91:
-	mov.u32 	%r1631, 0;
+	mov.u32 	%r1630, 0;
 
 $L__BB2_92:
 	.pragma "nounroll";
-	shl.b32 	%r1436, %r1631, 5;
-	mul.wide.s32 	%rd217, %r1436, 16;
-	add.s64 	%rd60, %rd58, %rd217;
+	shl.b32 	%r1437, %r1630, 5;
+	mul.wide.s32 	%rd216, %r1437, 16;
+	add.s64 	%rd60, %rd58, %rd216;
 	ld.shared.v4.f32 	{%f1789, %f1790, %f1791, %f1792}, [%rd60];
-	shl.b32 	%r1437, %r1631, 3;
-	add.s32 	%r144, %r131, %r1437;
-	setp.ge.s32 	%p81, %r144, %r1596;
-	setp.lt.s32 	%p82, %r1622, 1;
+	shl.b32 	%r1438, %r1630, 3;
+	add.s32 	%r146, %r133, %r1438;
+	setp.ge.s32 	%p81, %r146, %r1595;
+	setp.lt.s32 	%p82, %r1621, 1;
 	or.pred  	%p83, %p81, %p82;
-	mul.wide.s32 	%rd218, %r144, 8;
-	add.s64 	%rd61, %rd4, %rd218;
+	mul.wide.s32 	%rd217, %r146, 8;
+	add.s64 	%rd61, %rd4, %rd217;
 	@%p83 bra 	$L__BB2_97;
 
-	ld.global.v2.u32 	{%r1438, %r1439}, [%rd61];
-	mov.b32 	%f397, %r1439;
-	add.s32 	%r1442, %r1438, %r132;
-	mad.lo.s32 	%r145, %r1442, %r252, %r1621;
+	ld.global.v2.u32 	{%r1439, %r1440}, [%rd61];
+	mov.b32 	%f397, %r1440;
+	add.s32 	%r1443, %r1439, %r134;
+	mad.lo.s32 	%r147, %r1443, %r254, %r1620;
 	@%p12 bra 	$L__BB2_95;
 
 	mul.f32 	%f1796, %f1789, 0f3D922278;
 	fma.rn.f32 	%f1797, %f1789, %f1796, 0f3FCC422A;
 	mul.f32 	%f1798, %f1789, %f1797;
-	setp.eq.s32 	%p85, %r253, 1;
+	setp.eq.s32 	%p85, %r255, 1;
 	selp.f32 	%f1799, %f1789, %f1798, %p85;
 	mul.f32 	%f1794, %f1799, 0fBFB8AA3B;
 	// begin inline asm
@@ -4407,41 +4416,41 @@ $L__BB2_92:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs20, %f1795;
 	// end inline asm
-	mul.wide.u32 	%rd219, %r145, 2;
-	add.s64 	%rd220, %rd1, %rd219;
-	st.global.u16 	[%rd220], %rs20;
+	mul.wide.u32 	%rd218, %r147, 2;
+	add.s64 	%rd219, %rd1, %rd218;
+	st.global.u16 	[%rd219], %rs20;
 	bra.uni 	$L__BB2_97;
 
 $L__BB2_95:
-	setp.lt.s32 	%p86, %r1622, 9;
-	mul.wide.u32 	%rd221, %r145, 4;
-	add.s64 	%rd222, %rd1, %rd221;
+	setp.lt.s32 	%p86, %r1621, 9;
+	mul.wide.u32 	%rd220, %r147, 4;
+	add.s64 	%rd221, %rd1, %rd220;
 	mul.f32 	%f1802, %f1789, %f397;
-	st.global.f32 	[%rd222], %f1802;
+	st.global.f32 	[%rd221], %f1802;
 	@%p86 bra 	$L__BB2_97;
 
-	add.s32 	%r1443, %r145, 8;
-	mul.wide.u32 	%rd223, %r1443, 4;
-	add.s64 	%rd224, %rd1, %rd223;
+	add.s32 	%r1444, %r147, 8;
+	mul.wide.u32 	%rd222, %r1444, 4;
+	add.s64 	%rd223, %rd1, %rd222;
 	mul.f32 	%f1803, %f1791, %f397;
-	st.global.f32 	[%rd224], %f1803;
+	st.global.f32 	[%rd223], %f1803;
 
 $L__BB2_97:
-	add.s32 	%r1444, %r144, 1;
-	setp.ge.s32 	%p88, %r1444, %r1596;
+	add.s32 	%r1445, %r146, 1;
+	setp.ge.s32 	%p88, %r1445, %r1595;
 	or.pred  	%p89, %p88, %p82;
 	@%p89 bra 	$L__BB2_102;
 
-	ld.global.v2.u32 	{%r1445, %r1446}, [%rd61+8];
-	mov.b32 	%f398, %r1446;
-	add.s32 	%r1449, %r1445, %r132;
-	mad.lo.s32 	%r146, %r1449, %r252, %r1621;
+	ld.global.v2.u32 	{%r1446, %r1447}, [%rd61+8];
+	mov.b32 	%f398, %r1447;
+	add.s32 	%r1450, %r1446, %r134;
+	mad.lo.s32 	%r148, %r1450, %r254, %r1620;
 	@%p12 bra 	$L__BB2_100;
 
 	mul.f32 	%f1807, %f1790, 0f3D922278;
 	fma.rn.f32 	%f1808, %f1790, %f1807, 0f3FCC422A;
 	mul.f32 	%f1809, %f1790, %f1808;
-	setp.eq.s32 	%p91, %r253, 1;
+	setp.eq.s32 	%p91, %r255, 1;
 	selp.f32 	%f1810, %f1790, %f1809, %p91;
 	mul.f32 	%f1805, %f1810, 0fBFB8AA3B;
 	// begin inline asm
@@ -4453,42 +4462,42 @@ $L__BB2_97:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs21, %f1806;
 	// end inline asm
-	mul.wide.u32 	%rd225, %r146, 2;
-	add.s64 	%rd226, %rd1, %rd225;
-	st.global.u16 	[%rd226], %rs21;
+	mul.wide.u32 	%rd224, %r148, 2;
+	add.s64 	%rd225, %rd1, %rd224;
+	st.global.u16 	[%rd225], %rs21;
 	bra.uni 	$L__BB2_102;
 
 $L__BB2_100:
-	setp.lt.s32 	%p92, %r1622, 9;
-	mul.wide.u32 	%rd227, %r146, 4;
-	add.s64 	%rd228, %rd1, %rd227;
+	setp.lt.s32 	%p92, %r1621, 9;
+	mul.wide.u32 	%rd226, %r148, 4;
+	add.s64 	%rd227, %rd1, %rd226;
 	mul.f32 	%f1813, %f1790, %f398;
-	st.global.f32 	[%rd228], %f1813;
+	st.global.f32 	[%rd227], %f1813;
 	@%p92 bra 	$L__BB2_102;
 
-	add.s32 	%r1450, %r146, 8;
-	mul.wide.u32 	%rd229, %r1450, 4;
-	add.s64 	%rd230, %rd1, %rd229;
+	add.s32 	%r1451, %r148, 8;
+	mul.wide.u32 	%rd228, %r1451, 4;
+	add.s64 	%rd229, %rd1, %rd228;
 	mul.f32 	%f1814, %f1792, %f398;
-	st.global.f32 	[%rd230], %f1814;
+	st.global.f32 	[%rd229], %f1814;
 
 $L__BB2_102:
 	ld.shared.v4.f32 	{%f1815, %f1816, %f1817, %f1818}, [%rd60+512];
-	add.s32 	%r147, %r144, 8;
-	setp.ge.s32 	%p94, %r147, %r1596;
+	add.s32 	%r149, %r146, 8;
+	setp.ge.s32 	%p94, %r149, %r1595;
 	or.pred  	%p95, %p94, %p82;
 	@%p95 bra 	$L__BB2_107;
 
-	ld.global.v2.u32 	{%r1453, %r1454}, [%rd61+64];
-	mov.b32 	%f403, %r1454;
-	add.s32 	%r1457, %r1453, %r132;
-	mad.lo.s32 	%r148, %r1457, %r252, %r1621;
+	ld.global.v2.u32 	{%r1454, %r1455}, [%rd61+64];
+	mov.b32 	%f403, %r1455;
+	add.s32 	%r1458, %r1454, %r134;
+	mad.lo.s32 	%r150, %r1458, %r254, %r1620;
 	@%p12 bra 	$L__BB2_105;
 
 	mul.f32 	%f1822, %f1815, 0f3D922278;
 	fma.rn.f32 	%f1823, %f1815, %f1822, 0f3FCC422A;
 	mul.f32 	%f1824, %f1815, %f1823;
-	setp.eq.s32 	%p97, %r253, 1;
+	setp.eq.s32 	%p97, %r255, 1;
 	selp.f32 	%f1825, %f1815, %f1824, %p97;
 	mul.f32 	%f1820, %f1825, 0fBFB8AA3B;
 	// begin inline asm
@@ -4500,41 +4509,41 @@ $L__BB2_102:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs22, %f1821;
 	// end inline asm
-	mul.wide.u32 	%rd231, %r148, 2;
-	add.s64 	%rd232, %rd1, %rd231;
-	st.global.u16 	[%rd232], %rs22;
+	mul.wide.u32 	%rd230, %r150, 2;
+	add.s64 	%rd231, %rd1, %rd230;
+	st.global.u16 	[%rd231], %rs22;
 	bra.uni 	$L__BB2_107;
 
 $L__BB2_105:
-	setp.lt.s32 	%p98, %r1622, 9;
-	mul.wide.u32 	%rd233, %r148, 4;
-	add.s64 	%rd234, %rd1, %rd233;
+	setp.lt.s32 	%p98, %r1621, 9;
+	mul.wide.u32 	%rd232, %r150, 4;
+	add.s64 	%rd233, %rd1, %rd232;
 	mul.f32 	%f1828, %f1815, %f403;
-	st.global.f32 	[%rd234], %f1828;
+	st.global.f32 	[%rd233], %f1828;
 	@%p98 bra 	$L__BB2_107;
 
-	add.s32 	%r1458, %r148, 8;
-	mul.wide.u32 	%rd235, %r1458, 4;
-	add.s64 	%rd236, %rd1, %rd235;
+	add.s32 	%r1459, %r150, 8;
+	mul.wide.u32 	%rd234, %r1459, 4;
+	add.s64 	%rd235, %rd1, %rd234;
 	mul.f32 	%f1829, %f1817, %f403;
-	st.global.f32 	[%rd236], %f1829;
+	st.global.f32 	[%rd235], %f1829;
 
 $L__BB2_107:
-	add.s32 	%r1459, %r147, 1;
-	setp.ge.s32 	%p100, %r1459, %r1596;
+	add.s32 	%r1460, %r149, 1;
+	setp.ge.s32 	%p100, %r1460, %r1595;
 	or.pred  	%p101, %p100, %p82;
 	@%p101 bra 	$L__BB2_112;
 
-	ld.global.v2.u32 	{%r1460, %r1461}, [%rd61+72];
-	mov.b32 	%f404, %r1461;
-	add.s32 	%r1464, %r1460, %r132;
-	mad.lo.s32 	%r149, %r1464, %r252, %r1621;
+	ld.global.v2.u32 	{%r1461, %r1462}, [%rd61+72];
+	mov.b32 	%f404, %r1462;
+	add.s32 	%r1465, %r1461, %r134;
+	mad.lo.s32 	%r151, %r1465, %r254, %r1620;
 	@%p12 bra 	$L__BB2_110;
 
 	mul.f32 	%f1833, %f1816, 0f3D922278;
 	fma.rn.f32 	%f1834, %f1816, %f1833, 0f3FCC422A;
 	mul.f32 	%f1835, %f1816, %f1834;
-	setp.eq.s32 	%p103, %r253, 1;
+	setp.eq.s32 	%p103, %r255, 1;
 	selp.f32 	%f1836, %f1816, %f1835, %p103;
 	mul.f32 	%f1831, %f1836, 0fBFB8AA3B;
 	// begin inline asm
@@ -4546,55 +4555,55 @@ $L__BB2_107:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs23, %f1832;
 	// end inline asm
-	mul.wide.u32 	%rd237, %r149, 2;
-	add.s64 	%rd238, %rd1, %rd237;
-	st.global.u16 	[%rd238], %rs23;
+	mul.wide.u32 	%rd236, %r151, 2;
+	add.s64 	%rd237, %rd1, %rd236;
+	st.global.u16 	[%rd237], %rs23;
 	bra.uni 	$L__BB2_112;
 
 $L__BB2_110:
-	setp.lt.s32 	%p104, %r1622, 9;
-	mul.wide.u32 	%rd239, %r149, 4;
-	add.s64 	%rd240, %rd1, %rd239;
+	setp.lt.s32 	%p104, %r1621, 9;
+	mul.wide.u32 	%rd238, %r151, 4;
+	add.s64 	%rd239, %rd1, %rd238;
 	mul.f32 	%f1839, %f1816, %f404;
-	st.global.f32 	[%rd240], %f1839;
+	st.global.f32 	[%rd239], %f1839;
 	@%p104 bra 	$L__BB2_112;
 
-	add.s32 	%r1465, %r149, 8;
-	mul.wide.u32 	%rd241, %r1465, 4;
-	add.s64 	%rd242, %rd1, %rd241;
+	add.s32 	%r1466, %r151, 8;
+	mul.wide.u32 	%rd240, %r1466, 4;
+	add.s64 	%rd241, %rd1, %rd240;
 	mul.f32 	%f1840, %f1818, %f404;
-	st.global.f32 	[%rd242], %f1840;
+	st.global.f32 	[%rd241], %f1840;
 
 $L__BB2_112:
-	add.s32 	%r1631, %r1631, 2;
-	setp.ne.s32 	%p105, %r1631, 8;
+	add.s32 	%r1630, %r1630, 2;
+	setp.ne.s32 	%p105, %r1630, 8;
 	@%p105 bra 	$L__BB2_92;
 	bra.uni 	$L__BB2_113;
 
 $L__BB2_69:
-	mov.u32 	%r1630, 0;
+	mov.u32 	%r1629, 0;
 
 $L__BB2_70:
 	.pragma "nounroll";
-	shl.b32 	%r1423, %r1630, 5;
-	mul.wide.s32 	%rd192, %r1423, 16;
-	add.s64 	%rd59, %rd58, %rd192;
+	shl.b32 	%r1424, %r1629, 5;
+	mul.wide.s32 	%rd191, %r1424, 16;
+	add.s64 	%rd59, %rd58, %rd191;
 	ld.shared.v4.f32 	{%f1745, %f1746, %f1747, %f1748}, [%rd59];
-	shl.b32 	%r1424, %r1630, 3;
-	add.s32 	%r134, %r131, %r1424;
-	setp.ge.s32 	%p56, %r134, %r1596;
-	setp.lt.s32 	%p57, %r1622, 1;
+	shl.b32 	%r1425, %r1629, 3;
+	add.s32 	%r136, %r133, %r1425;
+	setp.ge.s32 	%p56, %r136, %r1595;
+	setp.lt.s32 	%p57, %r1621, 1;
 	or.pred  	%p58, %p56, %p57;
 	@%p58 bra 	$L__BB2_75;
 
-	add.s32 	%r1425, %r134, %r132;
-	mad.lo.s32 	%r135, %r1425, %r252, %r1621;
+	add.s32 	%r1426, %r136, %r134;
+	mad.lo.s32 	%r137, %r1426, %r254, %r1620;
 	@%p12 bra 	$L__BB2_73;
 
 	mul.f32 	%f1752, %f1745, 0f3D922278;
 	fma.rn.f32 	%f1753, %f1745, %f1752, 0f3FCC422A;
 	mul.f32 	%f1754, %f1745, %f1753;
-	setp.eq.s32 	%p60, %r253, 1;
+	setp.eq.s32 	%p60, %r255, 1;
 	selp.f32 	%f1755, %f1745, %f1754, %p60;
 	mul.f32 	%f1750, %f1755, 0fBFB8AA3B;
 	// begin inline asm
@@ -4606,37 +4615,37 @@ $L__BB2_70:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1751;
 	// end inline asm
-	mul.wide.u32 	%rd193, %r135, 2;
-	add.s64 	%rd194, %rd1, %rd193;
-	st.global.u16 	[%rd194], %rs16;
+	mul.wide.u32 	%rd192, %r137, 2;
+	add.s64 	%rd193, %rd1, %rd192;
+	st.global.u16 	[%rd193], %rs16;
 	bra.uni 	$L__BB2_75;
 
 $L__BB2_73:
-	setp.lt.s32 	%p61, %r1622, 9;
-	mul.wide.u32 	%rd195, %r135, 4;
-	add.s64 	%rd196, %rd1, %rd195;
-	st.global.f32 	[%rd196], %f1745;
+	setp.lt.s32 	%p61, %r1621, 9;
+	mul.wide.u32 	%rd194, %r137, 4;
+	add.s64 	%rd195, %rd1, %rd194;
+	st.global.f32 	[%rd195], %f1745;
 	@%p61 bra 	$L__BB2_75;
 
-	add.s32 	%r1426, %r135, 8;
-	mul.wide.u32 	%rd197, %r1426, 4;
-	add.s64 	%rd198, %rd1, %rd197;
-	st.global.f32 	[%rd198], %f1747;
+	add.s32 	%r1427, %r137, 8;
+	mul.wide.u32 	%rd196, %r1427, 4;
+	add.s64 	%rd197, %rd1, %rd196;
+	st.global.f32 	[%rd197], %f1747;
 
 $L__BB2_75:
-	add.s32 	%r136, %r134, 1;
-	setp.ge.s32 	%p63, %r136, %r1596;
+	add.s32 	%r138, %r136, 1;
+	setp.ge.s32 	%p63, %r138, %r1595;
 	or.pred  	%p64, %p63, %p57;
 	@%p64 bra 	$L__BB2_80;
 
-	add.s32 	%r1427, %r136, %r132;
-	mad.lo.s32 	%r137, %r1427, %r252, %r1621;
+	add.s32 	%r1428, %r138, %r134;
+	mad.lo.s32 	%r139, %r1428, %r254, %r1620;
 	@%p12 bra 	$L__BB2_78;
 
 	mul.f32 	%f1761, %f1746, 0f3D922278;
 	fma.rn.f32 	%f1762, %f1746, %f1761, 0f3FCC422A;
 	mul.f32 	%f1763, %f1746, %f1762;
-	setp.eq.s32 	%p66, %r253, 1;
+	setp.eq.s32 	%p66, %r255, 1;
 	selp.f32 	%f1764, %f1746, %f1763, %p66;
 	mul.f32 	%f1759, %f1764, 0fBFB8AA3B;
 	// begin inline asm
@@ -4648,38 +4657,38 @@ $L__BB2_75:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1760;
 	// end inline asm
-	mul.wide.u32 	%rd199, %r137, 2;
-	add.s64 	%rd200, %rd1, %rd199;
-	st.global.u16 	[%rd200], %rs17;
+	mul.wide.u32 	%rd198, %r139, 2;
+	add.s64 	%rd199, %rd1, %rd198;
+	st.global.u16 	[%rd199], %rs17;
 	bra.uni 	$L__BB2_80;
 
 $L__BB2_78:
-	setp.lt.s32 	%p67, %r1622, 9;
-	mul.wide.u32 	%rd201, %r137, 4;
-	add.s64 	%rd202, %rd1, %rd201;
-	st.global.f32 	[%rd202], %f1746;
+	setp.lt.s32 	%p67, %r1621, 9;
+	mul.wide.u32 	%rd200, %r139, 4;
+	add.s64 	%rd201, %rd1, %rd200;
+	st.global.f32 	[%rd201], %f1746;
 	@%p67 bra 	$L__BB2_80;
 
-	add.s32 	%r1428, %r137, 8;
-	mul.wide.u32 	%rd203, %r1428, 4;
-	add.s64 	%rd204, %rd1, %rd203;
-	st.global.f32 	[%rd204], %f1748;
+	add.s32 	%r1429, %r139, 8;
+	mul.wide.u32 	%rd202, %r1429, 4;
+	add.s64 	%rd203, %rd1, %rd202;
+	st.global.f32 	[%rd203], %f1748;
 
 $L__BB2_80:
 	ld.shared.v4.f32 	{%f1767, %f1768, %f1769, %f1770}, [%rd59+512];
-	add.s32 	%r138, %r134, 8;
-	setp.ge.s32 	%p69, %r138, %r1596;
+	add.s32 	%r140, %r136, 8;
+	setp.ge.s32 	%p69, %r140, %r1595;
 	or.pred  	%p70, %p69, %p57;
 	@%p70 bra 	$L__BB2_85;
 
-	add.s32 	%r1431, %r138, %r132;
-	mad.lo.s32 	%r139, %r1431, %r252, %r1621;
+	add.s32 	%r1432, %r140, %r134;
+	mad.lo.s32 	%r141, %r1432, %r254, %r1620;
 	@%p12 bra 	$L__BB2_83;
 
 	mul.f32 	%f1774, %f1767, 0f3D922278;
 	fma.rn.f32 	%f1775, %f1767, %f1774, 0f3FCC422A;
 	mul.f32 	%f1776, %f1767, %f1775;
-	setp.eq.s32 	%p72, %r253, 1;
+	setp.eq.s32 	%p72, %r255, 1;
 	selp.f32 	%f1777, %f1767, %f1776, %p72;
 	mul.f32 	%f1772, %f1777, 0fBFB8AA3B;
 	// begin inline asm
@@ -4691,37 +4700,37 @@ $L__BB2_80:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1773;
 	// end inline asm
-	mul.wide.u32 	%rd205, %r139, 2;
-	add.s64 	%rd206, %rd1, %rd205;
-	st.global.u16 	[%rd206], %rs18;
+	mul.wide.u32 	%rd204, %r141, 2;
+	add.s64 	%rd205, %rd1, %rd204;
+	st.global.u16 	[%rd205], %rs18;
 	bra.uni 	$L__BB2_85;
 
 $L__BB2_83:
-	setp.lt.s32 	%p73, %r1622, 9;
-	mul.wide.u32 	%rd207, %r139, 4;
-	add.s64 	%rd208, %rd1, %rd207;
-	st.global.f32 	[%rd208], %f1767;
+	setp.lt.s32 	%p73, %r1621, 9;
+	mul.wide.u32 	%rd206, %r141, 4;
+	add.s64 	%rd207, %rd1, %rd206;
+	st.global.f32 	[%rd207], %f1767;
 	@%p73 bra 	$L__BB2_85;
 
-	add.s32 	%r1432, %r139, 8;
-	mul.wide.u32 	%rd209, %r1432, 4;
-	add.s64 	%rd210, %rd1, %rd209;
-	st.global.f32 	[%rd210], %f1769;
+	add.s32 	%r1433, %r141, 8;
+	mul.wide.u32 	%rd208, %r1433, 4;
+	add.s64 	%rd209, %rd1, %rd208;
+	st.global.f32 	[%rd209], %f1769;
 
 $L__BB2_85:
-	add.s32 	%r140, %r138, 1;
-	setp.ge.s32 	%p75, %r140, %r1596;
+	add.s32 	%r142, %r140, 1;
+	setp.ge.s32 	%p75, %r142, %r1595;
 	or.pred  	%p76, %p75, %p57;
 	@%p76 bra 	$L__BB2_90;
 
-	add.s32 	%r1433, %r140, %r132;
-	mad.lo.s32 	%r141, %r1433, %r252, %r1621;
+	add.s32 	%r1434, %r142, %r134;
+	mad.lo.s32 	%r143, %r1434, %r254, %r1620;
 	@%p12 bra 	$L__BB2_88;
 
 	mul.f32 	%f1783, %f1768, 0f3D922278;
 	fma.rn.f32 	%f1784, %f1768, %f1783, 0f3FCC422A;
 	mul.f32 	%f1785, %f1768, %f1784;
-	setp.eq.s32 	%p78, %r253, 1;
+	setp.eq.s32 	%p78, %r255, 1;
 	selp.f32 	%f1786, %f1768, %f1785, %p78;
 	mul.f32 	%f1781, %f1786, 0fBFB8AA3B;
 	// begin inline asm
@@ -4733,26 +4742,26 @@ $L__BB2_85:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1782;
 	// end inline asm
-	mul.wide.u32 	%rd211, %r141, 2;
-	add.s64 	%rd212, %rd1, %rd211;
-	st.global.u16 	[%rd212], %rs19;
+	mul.wide.u32 	%rd210, %r143, 2;
+	add.s64 	%rd211, %rd1, %rd210;
+	st.global.u16 	[%rd211], %rs19;
 	bra.uni 	$L__BB2_90;
 
 $L__BB2_88:
-	setp.lt.s32 	%p79, %r1622, 9;
-	mul.wide.u32 	%rd213, %r141, 4;
-	add.s64 	%rd214, %rd1, %rd213;
-	st.global.f32 	[%rd214], %f1768;
+	setp.lt.s32 	%p79, %r1621, 9;
+	mul.wide.u32 	%rd212, %r143, 4;
+	add.s64 	%rd213, %rd1, %rd212;
+	st.global.f32 	[%rd213], %f1768;
 	@%p79 bra 	$L__BB2_90;
 
-	add.s32 	%r1434, %r141, 8;
-	mul.wide.u32 	%rd215, %r1434, 4;
-	add.s64 	%rd216, %rd1, %rd215;
-	st.global.f32 	[%rd216], %f1770;
+	add.s32 	%r1435, %r143, 8;
+	mul.wide.u32 	%rd214, %r1435, 4;
+	add.s64 	%rd215, %rd1, %rd214;
+	st.global.f32 	[%rd215], %f1770;
 
 $L__BB2_90:
-	add.s32 	%r1630, %r1630, 2;
-	setp.eq.s32 	%p80, %r1630, 8;
+	add.s32 	%r1629, %r1629, 2;
+	setp.eq.s32 	%p80, %r1629, 8;
 	@%p80 bra 	$L__BB2_113;
 	bra.uni 	$L__BB2_70;
 
@@ -4769,32 +4778,32 @@ $L__BB2_113:
 	bra.uni 	$L__BB2_114;
 
 $L__BB2_136:
-	add.s64 	%rd424, %rd58, 512;
-	add.s32 	%r1638, %r131, 73;
-	mul.wide.s32 	%rd271, %r131, 8;
-	add.s64 	%rd272, %rd4, %rd271;
-	add.s64 	%rd423, %rd272, 584;
-	mov.u32 	%r1639, 64;
+	add.s64 	%rd423, %rd58, 512;
+	add.s32 	%r1637, %r133, 73;
+	mul.wide.s32 	%rd270, %r133, 8;
+	add.s64 	%rd271, %rd4, %rd270;
+	add.s64 	%rd422, %rd271, 584;
+	mov.u32 	%r1638, 64;
 
 $L__BB2_137:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd424+-512];
-	add.s32 	%r1480, %r131, %r1639;
-	setp.ge.s32 	%p131, %r1480, %r1596;
-	setp.lt.s32 	%p132, %r1622, 1;
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd423+-512];
+	add.s32 	%r1481, %r133, %r1638;
+	setp.ge.s32 	%p131, %r1481, %r1595;
+	setp.lt.s32 	%p132, %r1621, 1;
 	or.pred  	%p133, %p131, %p132;
 	@%p133 bra 	$L__BB2_142;
 
-	ld.global.v2.u32 	{%r1481, %r1482}, [%rd423+-72];
-	mov.b32 	%f417, %r1482;
-	add.s32 	%r1485, %r1481, %r132;
-	mad.lo.s32 	%r174, %r1485, %r252, %r1621;
+	ld.global.v2.u32 	{%r1482, %r1483}, [%rd422+-72];
+	mov.b32 	%f417, %r1483;
+	add.s32 	%r1486, %r1482, %r134;
+	mad.lo.s32 	%r176, %r1486, %r254, %r1620;
 	@%p12 bra 	$L__BB2_140;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p135, %r253, 1;
+	setp.eq.s32 	%p135, %r255, 1;
 	selp.f32 	%f1895, %f1885, %f1894, %p135;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
@@ -4806,41 +4815,41 @@ $L__BB2_137:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs28, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd273, %r174, 2;
-	add.s64 	%rd274, %rd1, %rd273;
-	st.global.u16 	[%rd274], %rs28;
+	mul.wide.u32 	%rd272, %r176, 2;
+	add.s64 	%rd273, %rd1, %rd272;
+	st.global.u16 	[%rd273], %rs28;
 	bra.uni 	$L__BB2_142;
 
 $L__BB2_140:
-	setp.lt.s32 	%p136, %r1622, 9;
-	mul.wide.u32 	%rd275, %r174, 4;
-	add.s64 	%rd276, %rd1, %rd275;
+	setp.lt.s32 	%p136, %r1621, 9;
+	mul.wide.u32 	%rd274, %r176, 4;
+	add.s64 	%rd275, %rd1, %rd274;
 	mul.f32 	%f1898, %f1885, %f417;
-	st.global.f32 	[%rd276], %f1898;
+	st.global.f32 	[%rd275], %f1898;
 	@%p136 bra 	$L__BB2_142;
 
-	add.s32 	%r1486, %r174, 8;
-	mul.wide.u32 	%rd277, %r1486, 4;
-	add.s64 	%rd278, %rd1, %rd277;
+	add.s32 	%r1487, %r176, 8;
+	mul.wide.u32 	%rd276, %r1487, 4;
+	add.s64 	%rd277, %rd1, %rd276;
 	mul.f32 	%f1899, %f1887, %f417;
-	st.global.f32 	[%rd278], %f1899;
+	st.global.f32 	[%rd277], %f1899;
 
 $L__BB2_142:
-	add.s32 	%r1487, %r1638, -8;
-	setp.ge.s32 	%p138, %r1487, %r1596;
+	add.s32 	%r1488, %r1637, -8;
+	setp.ge.s32 	%p138, %r1488, %r1595;
 	or.pred  	%p139, %p138, %p132;
 	@%p139 bra 	$L__BB2_147;
 
-	ld.global.v2.u32 	{%r1488, %r1489}, [%rd423+-64];
-	mov.b32 	%f418, %r1489;
-	add.s32 	%r1492, %r1488, %r132;
-	mad.lo.s32 	%r175, %r1492, %r252, %r1621;
+	ld.global.v2.u32 	{%r1489, %r1490}, [%rd422+-64];
+	mov.b32 	%f418, %r1490;
+	add.s32 	%r1493, %r1489, %r134;
+	mad.lo.s32 	%r177, %r1493, %r254, %r1620;
 	@%p12 bra 	$L__BB2_145;
 
 	mul.f32 	%f1903, %f1886, 0f3D922278;
 	fma.rn.f32 	%f1904, %f1886, %f1903, 0f3FCC422A;
 	mul.f32 	%f1905, %f1886, %f1904;
-	setp.eq.s32 	%p141, %r253, 1;
+	setp.eq.s32 	%p141, %r255, 1;
 	selp.f32 	%f1906, %f1886, %f1905, %p141;
 	mul.f32 	%f1901, %f1906, 0fBFB8AA3B;
 	// begin inline asm
@@ -4852,42 +4861,42 @@ $L__BB2_142:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs29, %f1902;
 	// end inline asm
-	mul.wide.u32 	%rd279, %r175, 2;
-	add.s64 	%rd280, %rd1, %rd279;
-	st.global.u16 	[%rd280], %rs29;
+	mul.wide.u32 	%rd278, %r177, 2;
+	add.s64 	%rd279, %rd1, %rd278;
+	st.global.u16 	[%rd279], %rs29;
 	bra.uni 	$L__BB2_147;
 
 $L__BB2_145:
-	setp.lt.s32 	%p142, %r1622, 9;
-	mul.wide.u32 	%rd281, %r175, 4;
-	add.s64 	%rd282, %rd1, %rd281;
+	setp.lt.s32 	%p142, %r1621, 9;
+	mul.wide.u32 	%rd280, %r177, 4;
+	add.s64 	%rd281, %rd1, %rd280;
 	mul.f32 	%f1909, %f1886, %f418;
-	st.global.f32 	[%rd282], %f1909;
+	st.global.f32 	[%rd281], %f1909;
 	@%p142 bra 	$L__BB2_147;
 
-	add.s32 	%r1493, %r175, 8;
-	mul.wide.u32 	%rd283, %r1493, 4;
-	add.s64 	%rd284, %rd1, %rd283;
+	add.s32 	%r1494, %r177, 8;
+	mul.wide.u32 	%rd282, %r1494, 4;
+	add.s64 	%rd283, %rd1, %rd282;
 	mul.f32 	%f1910, %f1888, %f418;
-	st.global.f32 	[%rd284], %f1910;
+	st.global.f32 	[%rd283], %f1910;
 
 $L__BB2_147:
-	ld.shared.v4.f32 	{%f1911, %f1912, %f1913, %f1914}, [%rd424];
-	add.s32 	%r1494, %r1638, -1;
-	setp.ge.s32 	%p144, %r1494, %r1596;
+	ld.shared.v4.f32 	{%f1911, %f1912, %f1913, %f1914}, [%rd423];
+	add.s32 	%r1495, %r1637, -1;
+	setp.ge.s32 	%p144, %r1495, %r1595;
 	or.pred  	%p145, %p144, %p132;
 	@%p145 bra 	$L__BB2_152;
 
-	ld.global.v2.u32 	{%r1495, %r1496}, [%rd423+-8];
-	mov.b32 	%f423, %r1496;
-	add.s32 	%r1499, %r1495, %r132;
-	mad.lo.s32 	%r176, %r1499, %r252, %r1621;
+	ld.global.v2.u32 	{%r1496, %r1497}, [%rd422+-8];
+	mov.b32 	%f423, %r1497;
+	add.s32 	%r1500, %r1496, %r134;
+	mad.lo.s32 	%r178, %r1500, %r254, %r1620;
 	@%p12 bra 	$L__BB2_150;
 
 	mul.f32 	%f1918, %f1911, 0f3D922278;
 	fma.rn.f32 	%f1919, %f1911, %f1918, 0f3FCC422A;
 	mul.f32 	%f1920, %f1911, %f1919;
-	setp.eq.s32 	%p147, %r253, 1;
+	setp.eq.s32 	%p147, %r255, 1;
 	selp.f32 	%f1921, %f1911, %f1920, %p147;
 	mul.f32 	%f1916, %f1921, 0fBFB8AA3B;
 	// begin inline asm
@@ -4899,40 +4908,40 @@ $L__BB2_147:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs30, %f1917;
 	// end inline asm
-	mul.wide.u32 	%rd285, %r176, 2;
-	add.s64 	%rd286, %rd1, %rd285;
-	st.global.u16 	[%rd286], %rs30;
+	mul.wide.u32 	%rd284, %r178, 2;
+	add.s64 	%rd285, %rd1, %rd284;
+	st.global.u16 	[%rd285], %rs30;
 	bra.uni 	$L__BB2_152;
 
 $L__BB2_150:
-	setp.lt.s32 	%p148, %r1622, 9;
-	mul.wide.u32 	%rd287, %r176, 4;
-	add.s64 	%rd288, %rd1, %rd287;
+	setp.lt.s32 	%p148, %r1621, 9;
+	mul.wide.u32 	%rd286, %r178, 4;
+	add.s64 	%rd287, %rd1, %rd286;
 	mul.f32 	%f1924, %f1911, %f423;
-	st.global.f32 	[%rd288], %f1924;
+	st.global.f32 	[%rd287], %f1924;
 	@%p148 bra 	$L__BB2_152;
 
-	add.s32 	%r1500, %r176, 8;
-	mul.wide.u32 	%rd289, %r1500, 4;
-	add.s64 	%rd290, %rd1, %rd289;
+	add.s32 	%r1501, %r178, 8;
+	mul.wide.u32 	%rd288, %r1501, 4;
+	add.s64 	%rd289, %rd1, %rd288;
 	mul.f32 	%f1925, %f1913, %f423;
-	st.global.f32 	[%rd290], %f1925;
+	st.global.f32 	[%rd289], %f1925;
 
 $L__BB2_152:
-	setp.ge.s32 	%p150, %r1638, %r1596;
+	setp.ge.s32 	%p150, %r1637, %r1595;
 	or.pred  	%p151, %p150, %p132;
 	@%p151 bra 	$L__BB2_157;
 
-	ld.global.v2.u32 	{%r1501, %r1502}, [%rd423];
-	mov.b32 	%f424, %r1502;
-	add.s32 	%r1505, %r1501, %r132;
-	mad.lo.s32 	%r177, %r1505, %r252, %r1621;
+	ld.global.v2.u32 	{%r1502, %r1503}, [%rd422];
+	mov.b32 	%f424, %r1503;
+	add.s32 	%r1506, %r1502, %r134;
+	mad.lo.s32 	%r179, %r1506, %r254, %r1620;
 	@%p12 bra 	$L__BB2_155;
 
 	mul.f32 	%f1929, %f1912, 0f3D922278;
 	fma.rn.f32 	%f1930, %f1912, %f1929, 0f3FCC422A;
 	mul.f32 	%f1931, %f1912, %f1930;
-	setp.eq.s32 	%p153, %r253, 1;
+	setp.eq.s32 	%p153, %r255, 1;
 	selp.f32 	%f1932, %f1912, %f1931, %p153;
 	mul.f32 	%f1927, %f1932, 0fBFB8AA3B;
 	// begin inline asm
@@ -4944,57 +4953,57 @@ $L__BB2_152:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs31, %f1928;
 	// end inline asm
-	mul.wide.u32 	%rd291, %r177, 2;
-	add.s64 	%rd292, %rd1, %rd291;
-	st.global.u16 	[%rd292], %rs31;
+	mul.wide.u32 	%rd290, %r179, 2;
+	add.s64 	%rd291, %rd1, %rd290;
+	st.global.u16 	[%rd291], %rs31;
 	bra.uni 	$L__BB2_157;
 
 $L__BB2_155:
-	setp.lt.s32 	%p154, %r1622, 9;
-	mul.wide.u32 	%rd293, %r177, 4;
-	add.s64 	%rd294, %rd1, %rd293;
+	setp.lt.s32 	%p154, %r1621, 9;
+	mul.wide.u32 	%rd292, %r179, 4;
+	add.s64 	%rd293, %rd1, %rd292;
 	mul.f32 	%f1935, %f1912, %f424;
-	st.global.f32 	[%rd294], %f1935;
+	st.global.f32 	[%rd293], %f1935;
 	@%p154 bra 	$L__BB2_157;
 
-	add.s32 	%r1506, %r177, 8;
-	mul.wide.u32 	%rd295, %r1506, 4;
-	add.s64 	%rd296, %rd1, %rd295;
+	add.s32 	%r1507, %r179, 8;
+	mul.wide.u32 	%rd294, %r1507, 4;
+	add.s64 	%rd295, %rd1, %rd294;
 	mul.f32 	%f1936, %f1914, %f424;
-	st.global.f32 	[%rd296], %f1936;
+	st.global.f32 	[%rd295], %f1936;
 
 $L__BB2_157:
-	add.s32 	%r1639, %r1639, 16;
-	add.s64 	%rd424, %rd424, 1024;
 	add.s32 	%r1638, %r1638, 16;
-	add.s64 	%rd423, %rd423, 128;
-	setp.ne.s32 	%p155, %r1639, 128;
+	add.s64 	%rd423, %rd423, 1024;
+	add.s32 	%r1637, %r1637, 16;
+	add.s64 	%rd422, %rd422, 128;
+	setp.ne.s32 	%p155, %r1638, 128;
 	@%p155 bra 	$L__BB2_137;
 	bra.uni 	$L__BB2_158;
 
 $L__BB2_114:
-	add.s32 	%r1467, %r131, %r132;
-	add.s32 	%r1468, %r1467, 72;
-	mad.lo.s32 	%r1469, %r252, %r1468, %r1621;
-	add.s32 	%r1636, %r1469, 8;
-	shl.b32 	%r152, %r252, 4;
-	add.s32 	%r1470, %r1467, 73;
-	mad.lo.s32 	%r1471, %r252, %r1470, %r1621;
-	add.s32 	%r1635, %r1471, 8;
-	add.s32 	%r1472, %r1467, 64;
-	mov.u32 	%r1637, 64;
-	mad.lo.s32 	%r1634, %r252, %r1472, %r1621;
-	add.s32 	%r1473, %r1467, 65;
-	mad.lo.s32 	%r1633, %r252, %r1473, %r1621;
-	add.s32 	%r1632, %r131, 65;
-	add.s64 	%rd422, %rd58, 512;
+	add.s32 	%r1468, %r133, %r134;
+	add.s32 	%r1469, %r1468, 72;
+	mad.lo.s32 	%r1470, %r254, %r1469, %r1620;
+	add.s32 	%r1635, %r1470, 8;
+	shl.b32 	%r154, %r254, 4;
+	add.s32 	%r1471, %r1468, 73;
+	mad.lo.s32 	%r1472, %r254, %r1471, %r1620;
+	add.s32 	%r1634, %r1472, 8;
+	add.s32 	%r1473, %r1468, 64;
+	mov.u32 	%r1636, 64;
+	mad.lo.s32 	%r1633, %r254, %r1473, %r1620;
+	add.s32 	%r1474, %r1468, 65;
+	mad.lo.s32 	%r1632, %r254, %r1474, %r1620;
+	add.s32 	%r1631, %r133, 65;
+	add.s64 	%rd421, %rd58, 512;
 
 $L__BB2_115:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd422+-512];
-	add.s32 	%r1474, %r131, %r1637;
-	setp.ge.s32 	%p106, %r1474, %r1596;
-	setp.lt.s32 	%p107, %r1622, 1;
+	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd421+-512];
+	add.s32 	%r1475, %r133, %r1636;
+	setp.ge.s32 	%p106, %r1475, %r1595;
+	setp.lt.s32 	%p107, %r1621, 1;
 	or.pred  	%p108, %p106, %p107;
 	@%p108 bra 	$L__BB2_120;
 
@@ -5003,7 +5012,7 @@ $L__BB2_115:
 	mul.f32 	%f1848, %f1841, 0f3D922278;
 	fma.rn.f32 	%f1849, %f1841, %f1848, 0f3FCC422A;
 	mul.f32 	%f1850, %f1841, %f1849;
-	setp.eq.s32 	%p110, %r253, 1;
+	setp.eq.s32 	%p110, %r255, 1;
 	selp.f32 	%f1851, %f1841, %f1850, %p110;
 	mul.f32 	%f1846, %f1851, 0fBFB8AA3B;
 	// begin inline asm
@@ -5015,25 +5024,25 @@ $L__BB2_115:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs24, %f1847;
 	// end inline asm
-	mul.wide.u32 	%rd245, %r1634, 2;
-	add.s64 	%rd246, %rd1, %rd245;
-	st.global.u16 	[%rd246], %rs24;
+	mul.wide.u32 	%rd244, %r1633, 2;
+	add.s64 	%rd245, %rd1, %rd244;
+	st.global.u16 	[%rd245], %rs24;
 	bra.uni 	$L__BB2_120;
 
 $L__BB2_118:
-	setp.lt.s32 	%p111, %r1622, 9;
-	mul.wide.u32 	%rd247, %r1634, 4;
-	add.s64 	%rd248, %rd1, %rd247;
-	st.global.f32 	[%rd248], %f1841;
+	setp.lt.s32 	%p111, %r1621, 9;
+	mul.wide.u32 	%rd246, %r1633, 4;
+	add.s64 	%rd247, %rd1, %rd246;
+	st.global.f32 	[%rd247], %f1841;
 	@%p111 bra 	$L__BB2_120;
 
-	add.s32 	%r1475, %r1634, 8;
-	mul.wide.u32 	%rd249, %r1475, 4;
-	add.s64 	%rd250, %rd1, %rd249;
-	st.global.f32 	[%rd250], %f1843;
+	add.s32 	%r1476, %r1633, 8;
+	mul.wide.u32 	%rd248, %r1476, 4;
+	add.s64 	%rd249, %rd1, %rd248;
+	st.global.f32 	[%rd249], %f1843;
 
 $L__BB2_120:
-	setp.ge.s32 	%p113, %r1632, %r1596;
+	setp.ge.s32 	%p113, %r1631, %r1595;
 	or.pred  	%p114, %p113, %p107;
 	@%p114 bra 	$L__BB2_125;
 
@@ -5042,7 +5051,7 @@ $L__BB2_120:
 	mul.f32 	%f1857, %f1842, 0f3D922278;
 	fma.rn.f32 	%f1858, %f1842, %f1857, 0f3FCC422A;
 	mul.f32 	%f1859, %f1842, %f1858;
-	setp.eq.s32 	%p116, %r253, 1;
+	setp.eq.s32 	%p116, %r255, 1;
 	selp.f32 	%f1860, %f1842, %f1859, %p116;
 	mul.f32 	%f1855, %f1860, 0fBFB8AA3B;
 	// begin inline asm
@@ -5054,37 +5063,37 @@ $L__BB2_120:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs25, %f1856;
 	// end inline asm
-	mul.wide.u32 	%rd251, %r1633, 2;
-	add.s64 	%rd252, %rd1, %rd251;
-	st.global.u16 	[%rd252], %rs25;
+	mul.wide.u32 	%rd250, %r1632, 2;
+	add.s64 	%rd251, %rd1, %rd250;
+	st.global.u16 	[%rd251], %rs25;
 	bra.uni 	$L__BB2_125;
 
 $L__BB2_123:
-	setp.lt.s32 	%p117, %r1622, 9;
-	mul.wide.u32 	%rd253, %r1633, 4;
-	add.s64 	%rd254, %rd1, %rd253;
-	st.global.f32 	[%rd254], %f1842;
+	setp.lt.s32 	%p117, %r1621, 9;
+	mul.wide.u32 	%rd252, %r1632, 4;
+	add.s64 	%rd253, %rd1, %rd252;
+	st.global.f32 	[%rd253], %f1842;
 	@%p117 bra 	$L__BB2_125;
 
-	add.s32 	%r1476, %r1633, 8;
-	mul.wide.u32 	%rd255, %r1476, 4;
-	add.s64 	%rd256, %rd1, %rd255;
-	st.global.f32 	[%rd256], %f1844;
+	add.s32 	%r1477, %r1632, 8;
+	mul.wide.u32 	%rd254, %r1477, 4;
+	add.s64 	%rd255, %rd1, %rd254;
+	st.global.f32 	[%rd255], %f1844;
 
 $L__BB2_125:
-	ld.shared.v4.f32 	{%f1863, %f1864, %f1865, %f1866}, [%rd422];
-	add.s32 	%r1477, %r1632, 7;
-	setp.ge.s32 	%p119, %r1477, %r1596;
+	ld.shared.v4.f32 	{%f1863, %f1864, %f1865, %f1866}, [%rd421];
+	add.s32 	%r1478, %r1631, 7;
+	setp.ge.s32 	%p119, %r1478, %r1595;
 	or.pred  	%p120, %p119, %p107;
 	@%p120 bra 	$L__BB2_130;
 
-	add.s32 	%r163, %r1636, -8;
+	add.s32 	%r165, %r1635, -8;
 	@%p12 bra 	$L__BB2_128;
 
 	mul.f32 	%f1870, %f1863, 0f3D922278;
 	fma.rn.f32 	%f1871, %f1863, %f1870, 0f3FCC422A;
 	mul.f32 	%f1872, %f1863, %f1871;
-	setp.eq.s32 	%p122, %r253, 1;
+	setp.eq.s32 	%p122, %r255, 1;
 	selp.f32 	%f1873, %f1863, %f1872, %p122;
 	mul.f32 	%f1868, %f1873, 0fBFB8AA3B;
 	// begin inline asm
@@ -5096,35 +5105,35 @@ $L__BB2_125:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs26, %f1869;
 	// end inline asm
-	mul.wide.u32 	%rd257, %r163, 2;
-	add.s64 	%rd258, %rd1, %rd257;
-	st.global.u16 	[%rd258], %rs26;
+	mul.wide.u32 	%rd256, %r165, 2;
+	add.s64 	%rd257, %rd1, %rd256;
+	st.global.u16 	[%rd257], %rs26;
 	bra.uni 	$L__BB2_130;
 
 $L__BB2_128:
-	setp.lt.s32 	%p123, %r1622, 9;
-	mul.wide.u32 	%rd259, %r163, 4;
-	add.s64 	%rd260, %rd1, %rd259;
-	st.global.f32 	[%rd260], %f1863;
+	setp.lt.s32 	%p123, %r1621, 9;
+	mul.wide.u32 	%rd258, %r165, 4;
+	add.s64 	%rd259, %rd1, %rd258;
+	st.global.f32 	[%rd259], %f1863;
 	@%p123 bra 	$L__BB2_130;
 
-	mul.wide.u32 	%rd261, %r1636, 4;
-	add.s64 	%rd262, %rd1, %rd261;
-	st.global.f32 	[%rd262], %f1865;
+	mul.wide.u32 	%rd260, %r1635, 4;
+	add.s64 	%rd261, %rd1, %rd260;
+	st.global.f32 	[%rd261], %f1865;
 
 $L__BB2_130:
-	add.s32 	%r1478, %r1632, 8;
-	setp.ge.s32 	%p125, %r1478, %r1596;
+	add.s32 	%r1479, %r1631, 8;
+	setp.ge.s32 	%p125, %r1479, %r1595;
 	or.pred  	%p126, %p125, %p107;
 	@%p126 bra 	$L__BB2_135;
 
-	add.s32 	%r164, %r1635, -8;
+	add.s32 	%r166, %r1634, -8;
 	@%p12 bra 	$L__BB2_133;
 
 	mul.f32 	%f1879, %f1864, 0f3D922278;
 	fma.rn.f32 	%f1880, %f1864, %f1879, 0f3FCC422A;
 	mul.f32 	%f1881, %f1864, %f1880;
-	setp.eq.s32 	%p128, %r253, 1;
+	setp.eq.s32 	%p128, %r255, 1;
 	selp.f32 	%f1882, %f1864, %f1881, %p128;
 	mul.f32 	%f1877, %f1882, 0fBFB8AA3B;
 	// begin inline asm
@@ -5136,31 +5145,31 @@ $L__BB2_130:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs27, %f1878;
 	// end inline asm
-	mul.wide.u32 	%rd263, %r164, 2;
-	add.s64 	%rd264, %rd1, %rd263;
-	st.global.u16 	[%rd264], %rs27;
+	mul.wide.u32 	%rd262, %r166, 2;
+	add.s64 	%rd263, %rd1, %rd262;
+	st.global.u16 	[%rd263], %rs27;
 	bra.uni 	$L__BB2_135;
 
 $L__BB2_133:
-	setp.lt.s32 	%p129, %r1622, 9;
-	mul.wide.u32 	%rd265, %r164, 4;
-	add.s64 	%rd266, %rd1, %rd265;
-	st.global.f32 	[%rd266], %f1864;
+	setp.lt.s32 	%p129, %r1621, 9;
+	mul.wide.u32 	%rd264, %r166, 4;
+	add.s64 	%rd265, %rd1, %rd264;
+	st.global.f32 	[%rd265], %f1864;
 	@%p129 bra 	$L__BB2_135;
 
-	mul.wide.u32 	%rd267, %r1635, 4;
-	add.s64 	%rd268, %rd1, %rd267;
-	st.global.f32 	[%rd268], %f1866;
+	mul.wide.u32 	%rd266, %r1634, 4;
+	add.s64 	%rd267, %rd1, %rd266;
+	st.global.f32 	[%rd267], %f1866;
 
 $L__BB2_135:
-	add.s32 	%r1637, %r1637, 16;
-	add.s32 	%r1636, %r1636, %r152;
-	add.s32 	%r1635, %r1635, %r152;
-	add.s32 	%r1634, %r1634, %r152;
-	add.s32 	%r1633, %r1633, %r152;
-	add.s32 	%r1632, %r1632, 16;
-	add.s64 	%rd422, %rd422, 1024;
-	setp.eq.s32 	%p130, %r1637, 128;
+	add.s32 	%r1636, %r1636, 16;
+	add.s32 	%r1635, %r1635, %r154;
+	add.s32 	%r1634, %r1634, %r154;
+	add.s32 	%r1633, %r1633, %r154;
+	add.s32 	%r1632, %r1632, %r154;
+	add.s32 	%r1631, %r1631, 16;
+	add.s64 	%rd421, %rd421, 1024;
+	setp.eq.s32 	%p130, %r1636, 128;
 	@%p130 bra 	$L__BB2_158;
 	bra.uni 	$L__BB2_115;
 
@@ -5177,32 +5186,32 @@ $L__BB2_158:
 	bra.uni 	$L__BB2_159;
 
 $L__BB2_181:
-	add.s32 	%r1646, %r131, 9;
-	mul.wide.s32 	%rd323, %r131, 8;
-	add.s64 	%rd324, %rd4, %rd323;
-	add.s64 	%rd427, %rd324, 72;
-	add.s64 	%rd426, %rd58, 512;
-	mov.u32 	%r1647, 8;
+	add.s32 	%r1645, %r133, 9;
+	mul.wide.s32 	%rd322, %r133, 8;
+	add.s64 	%rd323, %rd4, %rd322;
+	add.s64 	%rd426, %rd323, 72;
+	add.s64 	%rd425, %rd58, 512;
+	mov.u32 	%r1646, 8;
 
 $L__BB2_182:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1981, %f1982, %f1983, %f1984}, [%rd426+-512];
-	add.s32 	%r1520, %r1646, -9;
-	setp.ge.s32 	%p181, %r1520, %r1596;
-	setp.lt.s32 	%p182, %r1624, 1;
+	ld.shared.v4.f32 	{%f1981, %f1982, %f1983, %f1984}, [%rd425+-512];
+	add.s32 	%r1521, %r1645, -9;
+	setp.ge.s32 	%p181, %r1521, %r1595;
+	setp.lt.s32 	%p182, %r1623, 1;
 	or.pred  	%p183, %p181, %p182;
 	@%p183 bra 	$L__BB2_187;
 
-	ld.global.v2.u32 	{%r1521, %r1522}, [%rd427+-72];
-	mov.b32 	%f437, %r1522;
-	add.s32 	%r1525, %r1521, %r132;
-	mad.lo.s32 	%r202, %r1525, %r252, %r1623;
+	ld.global.v2.u32 	{%r1522, %r1523}, [%rd426+-72];
+	mov.b32 	%f437, %r1523;
+	add.s32 	%r1526, %r1522, %r134;
+	mad.lo.s32 	%r204, %r1526, %r254, %r1622;
 	@%p12 bra 	$L__BB2_185;
 
 	mul.f32 	%f1988, %f1981, 0f3D922278;
 	fma.rn.f32 	%f1989, %f1981, %f1988, 0f3FCC422A;
 	mul.f32 	%f1990, %f1981, %f1989;
-	setp.eq.s32 	%p185, %r253, 1;
+	setp.eq.s32 	%p185, %r255, 1;
 	selp.f32 	%f1991, %f1981, %f1990, %p185;
 	mul.f32 	%f1986, %f1991, 0fBFB8AA3B;
 	// begin inline asm
@@ -5214,41 +5223,41 @@ $L__BB2_182:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs36, %f1987;
 	// end inline asm
-	mul.wide.u32 	%rd327, %r202, 2;
-	add.s64 	%rd328, %rd1, %rd327;
-	st.global.u16 	[%rd328], %rs36;
+	mul.wide.u32 	%rd326, %r204, 2;
+	add.s64 	%rd327, %rd1, %rd326;
+	st.global.u16 	[%rd327], %rs36;
 	bra.uni 	$L__BB2_187;
 
 $L__BB2_185:
-	setp.lt.s32 	%p186, %r1624, 9;
-	mul.wide.u32 	%rd329, %r202, 4;
-	add.s64 	%rd330, %rd1, %rd329;
+	setp.lt.s32 	%p186, %r1623, 9;
+	mul.wide.u32 	%rd328, %r204, 4;
+	add.s64 	%rd329, %rd1, %rd328;
 	mul.f32 	%f1994, %f1981, %f437;
-	st.global.f32 	[%rd330], %f1994;
+	st.global.f32 	[%rd329], %f1994;
 	@%p186 bra 	$L__BB2_187;
 
-	add.s32 	%r1526, %r202, 8;
-	mul.wide.u32 	%rd331, %r1526, 4;
-	add.s64 	%rd332, %rd1, %rd331;
+	add.s32 	%r1527, %r204, 8;
+	mul.wide.u32 	%rd330, %r1527, 4;
+	add.s64 	%rd331, %rd1, %rd330;
 	mul.f32 	%f1995, %f1983, %f437;
-	st.global.f32 	[%rd332], %f1995;
+	st.global.f32 	[%rd331], %f1995;
 
 $L__BB2_187:
-	add.s32 	%r1527, %r1646, -8;
-	setp.ge.s32 	%p188, %r1527, %r1596;
+	add.s32 	%r1528, %r1645, -8;
+	setp.ge.s32 	%p188, %r1528, %r1595;
 	or.pred  	%p189, %p188, %p182;
 	@%p189 bra 	$L__BB2_192;
 
-	ld.global.v2.u32 	{%r1528, %r1529}, [%rd427+-64];
-	mov.b32 	%f438, %r1529;
-	add.s32 	%r1532, %r1528, %r132;
-	mad.lo.s32 	%r203, %r1532, %r252, %r1623;
+	ld.global.v2.u32 	{%r1529, %r1530}, [%rd426+-64];
+	mov.b32 	%f438, %r1530;
+	add.s32 	%r1533, %r1529, %r134;
+	mad.lo.s32 	%r205, %r1533, %r254, %r1622;
 	@%p12 bra 	$L__BB2_190;
 
 	mul.f32 	%f1999, %f1982, 0f3D922278;
 	fma.rn.f32 	%f2000, %f1982, %f1999, 0f3FCC422A;
 	mul.f32 	%f2001, %f1982, %f2000;
-	setp.eq.s32 	%p191, %r253, 1;
+	setp.eq.s32 	%p191, %r255, 1;
 	selp.f32 	%f2002, %f1982, %f2001, %p191;
 	mul.f32 	%f1997, %f2002, 0fBFB8AA3B;
 	// begin inline asm
@@ -5260,42 +5269,42 @@ $L__BB2_187:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs37, %f1998;
 	// end inline asm
-	mul.wide.u32 	%rd333, %r203, 2;
-	add.s64 	%rd334, %rd1, %rd333;
-	st.global.u16 	[%rd334], %rs37;
+	mul.wide.u32 	%rd332, %r205, 2;
+	add.s64 	%rd333, %rd1, %rd332;
+	st.global.u16 	[%rd333], %rs37;
 	bra.uni 	$L__BB2_192;
 
 $L__BB2_190:
-	setp.lt.s32 	%p192, %r1624, 9;
-	mul.wide.u32 	%rd335, %r203, 4;
-	add.s64 	%rd336, %rd1, %rd335;
+	setp.lt.s32 	%p192, %r1623, 9;
+	mul.wide.u32 	%rd334, %r205, 4;
+	add.s64 	%rd335, %rd1, %rd334;
 	mul.f32 	%f2005, %f1982, %f438;
-	st.global.f32 	[%rd336], %f2005;
+	st.global.f32 	[%rd335], %f2005;
 	@%p192 bra 	$L__BB2_192;
 
-	add.s32 	%r1533, %r203, 8;
-	mul.wide.u32 	%rd337, %r1533, 4;
-	add.s64 	%rd338, %rd1, %rd337;
+	add.s32 	%r1534, %r205, 8;
+	mul.wide.u32 	%rd336, %r1534, 4;
+	add.s64 	%rd337, %rd1, %rd336;
 	mul.f32 	%f2006, %f1984, %f438;
-	st.global.f32 	[%rd338], %f2006;
+	st.global.f32 	[%rd337], %f2006;
 
 $L__BB2_192:
-	ld.shared.v4.f32 	{%f2007, %f2008, %f2009, %f2010}, [%rd426];
-	add.s32 	%r1534, %r1646, -1;
-	setp.ge.s32 	%p194, %r1534, %r1596;
+	ld.shared.v4.f32 	{%f2007, %f2008, %f2009, %f2010}, [%rd425];
+	add.s32 	%r1535, %r1645, -1;
+	setp.ge.s32 	%p194, %r1535, %r1595;
 	or.pred  	%p195, %p194, %p182;
 	@%p195 bra 	$L__BB2_197;
 
-	ld.global.v2.u32 	{%r1535, %r1536}, [%rd427+-8];
-	mov.b32 	%f443, %r1536;
-	add.s32 	%r1539, %r1535, %r132;
-	mad.lo.s32 	%r204, %r1539, %r252, %r1623;
+	ld.global.v2.u32 	{%r1536, %r1537}, [%rd426+-8];
+	mov.b32 	%f443, %r1537;
+	add.s32 	%r1540, %r1536, %r134;
+	mad.lo.s32 	%r206, %r1540, %r254, %r1622;
 	@%p12 bra 	$L__BB2_195;
 
 	mul.f32 	%f2014, %f2007, 0f3D922278;
 	fma.rn.f32 	%f2015, %f2007, %f2014, 0f3FCC422A;
 	mul.f32 	%f2016, %f2007, %f2015;
-	setp.eq.s32 	%p197, %r253, 1;
+	setp.eq.s32 	%p197, %r255, 1;
 	selp.f32 	%f2017, %f2007, %f2016, %p197;
 	mul.f32 	%f2012, %f2017, 0fBFB8AA3B;
 	// begin inline asm
@@ -5307,40 +5316,40 @@ $L__BB2_192:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs38, %f2013;
 	// end inline asm
-	mul.wide.u32 	%rd339, %r204, 2;
-	add.s64 	%rd340, %rd1, %rd339;
-	st.global.u16 	[%rd340], %rs38;
+	mul.wide.u32 	%rd338, %r206, 2;
+	add.s64 	%rd339, %rd1, %rd338;
+	st.global.u16 	[%rd339], %rs38;
 	bra.uni 	$L__BB2_197;
 
 $L__BB2_195:
-	setp.lt.s32 	%p198, %r1624, 9;
-	mul.wide.u32 	%rd341, %r204, 4;
-	add.s64 	%rd342, %rd1, %rd341;
+	setp.lt.s32 	%p198, %r1623, 9;
+	mul.wide.u32 	%rd340, %r206, 4;
+	add.s64 	%rd341, %rd1, %rd340;
 	mul.f32 	%f2020, %f2007, %f443;
-	st.global.f32 	[%rd342], %f2020;
+	st.global.f32 	[%rd341], %f2020;
 	@%p198 bra 	$L__BB2_197;
 
-	add.s32 	%r1540, %r204, 8;
-	mul.wide.u32 	%rd343, %r1540, 4;
-	add.s64 	%rd344, %rd1, %rd343;
+	add.s32 	%r1541, %r206, 8;
+	mul.wide.u32 	%rd342, %r1541, 4;
+	add.s64 	%rd343, %rd1, %rd342;
 	mul.f32 	%f2021, %f2009, %f443;
-	st.global.f32 	[%rd344], %f2021;
+	st.global.f32 	[%rd343], %f2021;
 
 $L__BB2_197:
-	setp.ge.s32 	%p200, %r1646, %r1596;
+	setp.ge.s32 	%p200, %r1645, %r1595;
 	or.pred  	%p201, %p200, %p182;
 	@%p201 bra 	$L__BB2_202;
 
-	ld.global.v2.u32 	{%r1541, %r1542}, [%rd427];
-	mov.b32 	%f444, %r1542;
-	add.s32 	%r1545, %r1541, %r132;
-	mad.lo.s32 	%r205, %r1545, %r252, %r1623;
+	ld.global.v2.u32 	{%r1542, %r1543}, [%rd426];
+	mov.b32 	%f444, %r1543;
+	add.s32 	%r1546, %r1542, %r134;
+	mad.lo.s32 	%r207, %r1546, %r254, %r1622;
 	@%p12 bra 	$L__BB2_200;
 
 	mul.f32 	%f2025, %f2008, 0f3D922278;
 	fma.rn.f32 	%f2026, %f2008, %f2025, 0f3FCC422A;
 	mul.f32 	%f2027, %f2008, %f2026;
-	setp.eq.s32 	%p203, %r253, 1;
+	setp.eq.s32 	%p203, %r255, 1;
 	selp.f32 	%f2028, %f2008, %f2027, %p203;
 	mul.f32 	%f2023, %f2028, 0fBFB8AA3B;
 	// begin inline asm
@@ -5352,55 +5361,55 @@ $L__BB2_197:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs39, %f2024;
 	// end inline asm
-	mul.wide.u32 	%rd345, %r205, 2;
-	add.s64 	%rd346, %rd1, %rd345;
-	st.global.u16 	[%rd346], %rs39;
+	mul.wide.u32 	%rd344, %r207, 2;
+	add.s64 	%rd345, %rd1, %rd344;
+	st.global.u16 	[%rd345], %rs39;
 	bra.uni 	$L__BB2_202;
 
 $L__BB2_200:
-	setp.lt.s32 	%p204, %r1624, 9;
-	mul.wide.u32 	%rd347, %r205, 4;
-	add.s64 	%rd348, %rd1, %rd347;
+	setp.lt.s32 	%p204, %r1623, 9;
+	mul.wide.u32 	%rd346, %r207, 4;
+	add.s64 	%rd347, %rd1, %rd346;
 	mul.f32 	%f2031, %f2008, %f444;
-	st.global.f32 	[%rd348], %f2031;
+	st.global.f32 	[%rd347], %f2031;
 	@%p204 bra 	$L__BB2_202;
 
-	add.s32 	%r1546, %r205, 8;
-	mul.wide.u32 	%rd349, %r1546, 4;
-	add.s64 	%rd350, %rd1, %rd349;
+	add.s32 	%r1547, %r207, 8;
+	mul.wide.u32 	%rd348, %r1547, 4;
+	add.s64 	%rd349, %rd1, %rd348;
 	mul.f32 	%f2032, %f2010, %f444;
-	st.global.f32 	[%rd350], %f2032;
+	st.global.f32 	[%rd349], %f2032;
 
 $L__BB2_202:
-	add.s32 	%r1647, %r1647, 16;
 	add.s32 	%r1646, %r1646, 16;
-	add.s64 	%rd427, %rd427, 128;
-	add.s64 	%rd426, %rd426, 1024;
-	setp.ne.s32 	%p205, %r1647, 72;
+	add.s32 	%r1645, %r1645, 16;
+	add.s64 	%rd426, %rd426, 128;
+	add.s64 	%rd425, %rd425, 1024;
+	setp.ne.s32 	%p205, %r1646, 72;
 	@%p205 bra 	$L__BB2_182;
 	bra.uni 	$L__BB2_203;
 
 $L__BB2_159:
-	add.s32 	%r1508, %r131, %r132;
-	add.s32 	%r1509, %r1508, 8;
-	mov.u32 	%r1645, 8;
-	mad.lo.s32 	%r1510, %r252, %r1509, %r1623;
-	add.s32 	%r1644, %r1510, 8;
-	shl.b32 	%r181, %r252, 4;
-	add.s32 	%r1511, %r1508, 9;
-	mad.lo.s32 	%r1512, %r252, %r1511, %r1623;
-	add.s32 	%r1643, %r1512, 8;
-	add.s64 	%rd425, %rd58, 512;
-	mad.lo.s32 	%r1642, %r252, %r1508, %r1623;
-	add.s32 	%r1513, %r1508, 1;
-	mad.lo.s32 	%r1641, %r252, %r1513, %r1623;
-	mov.u32 	%r1640, %r131;
+	add.s32 	%r1509, %r133, %r134;
+	add.s32 	%r1510, %r1509, 8;
+	mov.u32 	%r1644, 8;
+	mad.lo.s32 	%r1511, %r254, %r1510, %r1622;
+	add.s32 	%r1643, %r1511, 8;
+	shl.b32 	%r183, %r254, 4;
+	add.s32 	%r1512, %r1509, 9;
+	mad.lo.s32 	%r1513, %r254, %r1512, %r1622;
+	add.s32 	%r1642, %r1513, 8;
+	add.s64 	%rd424, %rd58, 512;
+	mad.lo.s32 	%r1641, %r254, %r1509, %r1622;
+	add.s32 	%r1514, %r1509, 1;
+	mad.lo.s32 	%r1640, %r254, %r1514, %r1622;
+	mov.u32 	%r1639, %r133;
 
 $L__BB2_160:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1937, %f1938, %f1939, %f1940}, [%rd425+-512];
-	setp.ge.s32 	%p156, %r1640, %r1596;
-	setp.lt.s32 	%p157, %r1624, 1;
+	ld.shared.v4.f32 	{%f1937, %f1938, %f1939, %f1940}, [%rd424+-512];
+	setp.ge.s32 	%p156, %r1639, %r1595;
+	setp.lt.s32 	%p157, %r1623, 1;
 	or.pred  	%p158, %p156, %p157;
 	@%p158 bra 	$L__BB2_165;
 
@@ -5409,7 +5418,7 @@ $L__BB2_160:
 	mul.f32 	%f1944, %f1937, 0f3D922278;
 	fma.rn.f32 	%f1945, %f1937, %f1944, 0f3FCC422A;
 	mul.f32 	%f1946, %f1937, %f1945;
-	setp.eq.s32 	%p160, %r253, 1;
+	setp.eq.s32 	%p160, %r255, 1;
 	selp.f32 	%f1947, %f1937, %f1946, %p160;
 	mul.f32 	%f1942, %f1947, 0fBFB8AA3B;
 	// begin inline asm
@@ -5421,26 +5430,26 @@ $L__BB2_160:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs32, %f1943;
 	// end inline asm
-	mul.wide.u32 	%rd299, %r1642, 2;
-	add.s64 	%rd300, %rd1, %rd299;
-	st.global.u16 	[%rd300], %rs32;
+	mul.wide.u32 	%rd298, %r1641, 2;
+	add.s64 	%rd299, %rd1, %rd298;
+	st.global.u16 	[%rd299], %rs32;
 	bra.uni 	$L__BB2_165;
 
 $L__BB2_163:
-	setp.lt.s32 	%p161, %r1624, 9;
-	mul.wide.u32 	%rd301, %r1642, 4;
-	add.s64 	%rd302, %rd1, %rd301;
-	st.global.f32 	[%rd302], %f1937;
+	setp.lt.s32 	%p161, %r1623, 9;
+	mul.wide.u32 	%rd300, %r1641, 4;
+	add.s64 	%rd301, %rd1, %rd300;
+	st.global.f32 	[%rd301], %f1937;
 	@%p161 bra 	$L__BB2_165;
 
-	add.s32 	%r1514, %r1642, 8;
-	mul.wide.u32 	%rd303, %r1514, 4;
-	add.s64 	%rd304, %rd1, %rd303;
-	st.global.f32 	[%rd304], %f1939;
+	add.s32 	%r1515, %r1641, 8;
+	mul.wide.u32 	%rd302, %r1515, 4;
+	add.s64 	%rd303, %rd1, %rd302;
+	st.global.f32 	[%rd303], %f1939;
 
 $L__BB2_165:
-	add.s32 	%r1515, %r1640, 1;
-	setp.ge.s32 	%p163, %r1515, %r1596;
+	add.s32 	%r1516, %r1639, 1;
+	setp.ge.s32 	%p163, %r1516, %r1595;
 	or.pred  	%p164, %p163, %p157;
 	@%p164 bra 	$L__BB2_170;
 
@@ -5449,7 +5458,7 @@ $L__BB2_165:
 	mul.f32 	%f1953, %f1938, 0f3D922278;
 	fma.rn.f32 	%f1954, %f1938, %f1953, 0f3FCC422A;
 	mul.f32 	%f1955, %f1938, %f1954;
-	setp.eq.s32 	%p166, %r253, 1;
+	setp.eq.s32 	%p166, %r255, 1;
 	selp.f32 	%f1956, %f1938, %f1955, %p166;
 	mul.f32 	%f1951, %f1956, 0fBFB8AA3B;
 	// begin inline asm
@@ -5461,37 +5470,37 @@ $L__BB2_165:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs33, %f1952;
 	// end inline asm
-	mul.wide.u32 	%rd305, %r1641, 2;
-	add.s64 	%rd306, %rd1, %rd305;
-	st.global.u16 	[%rd306], %rs33;
+	mul.wide.u32 	%rd304, %r1640, 2;
+	add.s64 	%rd305, %rd1, %rd304;
+	st.global.u16 	[%rd305], %rs33;
 	bra.uni 	$L__BB2_170;
 
 $L__BB2_168:
-	setp.lt.s32 	%p167, %r1624, 9;
-	mul.wide.u32 	%rd307, %r1641, 4;
-	add.s64 	%rd308, %rd1, %rd307;
-	st.global.f32 	[%rd308], %f1938;
+	setp.lt.s32 	%p167, %r1623, 9;
+	mul.wide.u32 	%rd306, %r1640, 4;
+	add.s64 	%rd307, %rd1, %rd306;
+	st.global.f32 	[%rd307], %f1938;
 	@%p167 bra 	$L__BB2_170;
 
-	add.s32 	%r1516, %r1641, 8;
-	mul.wide.u32 	%rd309, %r1516, 4;
-	add.s64 	%rd310, %rd1, %rd309;
-	st.global.f32 	[%rd310], %f1940;
+	add.s32 	%r1517, %r1640, 8;
+	mul.wide.u32 	%rd308, %r1517, 4;
+	add.s64 	%rd309, %rd1, %rd308;
+	st.global.f32 	[%rd309], %f1940;
 
 $L__BB2_170:
-	ld.shared.v4.f32 	{%f1959, %f1960, %f1961, %f1962}, [%rd425];
-	add.s32 	%r1517, %r1640, 8;
-	setp.ge.s32 	%p169, %r1517, %r1596;
+	ld.shared.v4.f32 	{%f1959, %f1960, %f1961, %f1962}, [%rd424];
+	add.s32 	%r1518, %r1639, 8;
+	setp.ge.s32 	%p169, %r1518, %r1595;
 	or.pred  	%p170, %p169, %p157;
 	@%p170 bra 	$L__BB2_175;
 
-	add.s32 	%r191, %r1644, -8;
+	add.s32 	%r193, %r1643, -8;
 	@%p12 bra 	$L__BB2_173;
 
 	mul.f32 	%f1966, %f1959, 0f3D922278;
 	fma.rn.f32 	%f1967, %f1959, %f1966, 0f3FCC422A;
 	mul.f32 	%f1968, %f1959, %f1967;
-	setp.eq.s32 	%p172, %r253, 1;
+	setp.eq.s32 	%p172, %r255, 1;
 	selp.f32 	%f1969, %f1959, %f1968, %p172;
 	mul.f32 	%f1964, %f1969, 0fBFB8AA3B;
 	// begin inline asm
@@ -5503,35 +5512,35 @@ $L__BB2_170:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs34, %f1965;
 	// end inline asm
-	mul.wide.u32 	%rd311, %r191, 2;
-	add.s64 	%rd312, %rd1, %rd311;
-	st.global.u16 	[%rd312], %rs34;
+	mul.wide.u32 	%rd310, %r193, 2;
+	add.s64 	%rd311, %rd1, %rd310;
+	st.global.u16 	[%rd311], %rs34;
 	bra.uni 	$L__BB2_175;
 
 $L__BB2_173:
-	setp.lt.s32 	%p173, %r1624, 9;
-	mul.wide.u32 	%rd313, %r191, 4;
-	add.s64 	%rd314, %rd1, %rd313;
-	st.global.f32 	[%rd314], %f1959;
+	setp.lt.s32 	%p173, %r1623, 9;
+	mul.wide.u32 	%rd312, %r193, 4;
+	add.s64 	%rd313, %rd1, %rd312;
+	st.global.f32 	[%rd313], %f1959;
 	@%p173 bra 	$L__BB2_175;
 
-	mul.wide.u32 	%rd315, %r1644, 4;
-	add.s64 	%rd316, %rd1, %rd315;
-	st.global.f32 	[%rd316], %f1961;
+	mul.wide.u32 	%rd314, %r1643, 4;
+	add.s64 	%rd315, %rd1, %rd314;
+	st.global.f32 	[%rd315], %f1961;
 
 $L__BB2_175:
-	add.s32 	%r1518, %r1640, 9;
-	setp.ge.s32 	%p175, %r1518, %r1596;
+	add.s32 	%r1519, %r1639, 9;
+	setp.ge.s32 	%p175, %r1519, %r1595;
 	or.pred  	%p176, %p175, %p157;
 	@%p176 bra 	$L__BB2_180;
 
-	add.s32 	%r192, %r1643, -8;
+	add.s32 	%r194, %r1642, -8;
 	@%p12 bra 	$L__BB2_178;
 
 	mul.f32 	%f1975, %f1960, 0f3D922278;
 	fma.rn.f32 	%f1976, %f1960, %f1975, 0f3FCC422A;
 	mul.f32 	%f1977, %f1960, %f1976;
-	setp.eq.s32 	%p178, %r253, 1;
+	setp.eq.s32 	%p178, %r255, 1;
 	selp.f32 	%f1978, %f1960, %f1977, %p178;
 	mul.f32 	%f1973, %f1978, 0fBFB8AA3B;
 	// begin inline asm
@@ -5543,31 +5552,31 @@ $L__BB2_175:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs35, %f1974;
 	// end inline asm
-	mul.wide.u32 	%rd317, %r192, 2;
-	add.s64 	%rd318, %rd1, %rd317;
-	st.global.u16 	[%rd318], %rs35;
+	mul.wide.u32 	%rd316, %r194, 2;
+	add.s64 	%rd317, %rd1, %rd316;
+	st.global.u16 	[%rd317], %rs35;
 	bra.uni 	$L__BB2_180;
 
 $L__BB2_178:
-	setp.lt.s32 	%p179, %r1624, 9;
-	mul.wide.u32 	%rd319, %r192, 4;
-	add.s64 	%rd320, %rd1, %rd319;
-	st.global.f32 	[%rd320], %f1960;
+	setp.lt.s32 	%p179, %r1623, 9;
+	mul.wide.u32 	%rd318, %r194, 4;
+	add.s64 	%rd319, %rd1, %rd318;
+	st.global.f32 	[%rd319], %f1960;
 	@%p179 bra 	$L__BB2_180;
 
-	mul.wide.u32 	%rd321, %r1643, 4;
-	add.s64 	%rd322, %rd1, %rd321;
-	st.global.f32 	[%rd322], %f1962;
+	mul.wide.u32 	%rd320, %r1642, 4;
+	add.s64 	%rd321, %rd1, %rd320;
+	st.global.f32 	[%rd321], %f1962;
 
 $L__BB2_180:
-	add.s32 	%r1645, %r1645, 16;
-	add.s32 	%r1644, %r1644, %r181;
-	add.s32 	%r1643, %r1643, %r181;
-	add.s64 	%rd425, %rd425, 1024;
-	add.s32 	%r1642, %r1642, %r181;
-	add.s32 	%r1641, %r1641, %r181;
-	add.s32 	%r1640, %r1640, 16;
-	setp.eq.s32 	%p180, %r1645, 72;
+	add.s32 	%r1644, %r1644, 16;
+	add.s32 	%r1643, %r1643, %r183;
+	add.s32 	%r1642, %r1642, %r183;
+	add.s64 	%rd424, %rd424, 1024;
+	add.s32 	%r1641, %r1641, %r183;
+	add.s32 	%r1640, %r1640, %r183;
+	add.s32 	%r1639, %r1639, 16;
+	setp.eq.s32 	%p180, %r1644, 72;
 	@%p180 bra 	$L__BB2_203;
 	bra.uni 	$L__BB2_160;
 
@@ -5584,34 +5593,34 @@ $L__BB2_203:
 	bra.uni 	$L__BB2_204;
 
 $L__BB2_226:
-	add.s64 	%rd430, %rd58, 512;
-	add.s32 	%r1654, %r131, 73;
-	mul.wide.s32 	%rd379, %r131, 8;
-	add.s64 	%rd380, %rd4, %rd379;
-	add.s64 	%rd429, %rd380, 584;
-	mov.u32 	%r1655, 64;
+	add.s64 	%rd429, %rd58, 512;
+	add.s32 	%r1653, %r133, 73;
+	mul.wide.s32 	%rd378, %r133, 8;
+	add.s64 	%rd379, %rd4, %rd378;
+	add.s64 	%rd428, %rd379, 584;
+	mov.u32 	%r1654, 64;
 
 $L__BB2_227:
 	.pragma "nounroll";
-	add.s64 	%rd87, %rd430, -512;
-	ld.shared.v4.f32 	{%f2077, %f2078, %f2079, %f2080}, [%rd430+-512];
-	add.s32 	%r1561, %r131, %r1655;
-	setp.ge.s32 	%p231, %r1561, %r1596;
-	setp.lt.s32 	%p232, %r1624, 1;
+	add.s64 	%rd87, %rd429, -512;
+	ld.shared.v4.f32 	{%f2077, %f2078, %f2079, %f2080}, [%rd429+-512];
+	add.s32 	%r1562, %r133, %r1654;
+	setp.ge.s32 	%p231, %r1562, %r1595;
+	setp.lt.s32 	%p232, %r1623, 1;
 	or.pred  	%p233, %p231, %p232;
-	add.s64 	%rd88, %rd429, -72;
+	add.s64 	%rd88, %rd428, -72;
 	@%p233 bra 	$L__BB2_232;
 
-	ld.global.v2.u32 	{%r1562, %r1563}, [%rd88];
-	mov.b32 	%f457, %r1563;
-	add.s32 	%r1566, %r1562, %r132;
-	mad.lo.s32 	%r231, %r1566, %r252, %r1623;
+	ld.global.v2.u32 	{%r1563, %r1564}, [%rd88];
+	mov.b32 	%f457, %r1564;
+	add.s32 	%r1567, %r1563, %r134;
+	mad.lo.s32 	%r233, %r1567, %r254, %r1622;
 	@%p12 bra 	$L__BB2_230;
 
 	mul.f32 	%f2084, %f2077, 0f3D922278;
 	fma.rn.f32 	%f2085, %f2077, %f2084, 0f3FCC422A;
 	mul.f32 	%f2086, %f2077, %f2085;
-	setp.eq.s32 	%p235, %r253, 1;
+	setp.eq.s32 	%p235, %r255, 1;
 	selp.f32 	%f2087, %f2077, %f2086, %p235;
 	mul.f32 	%f2082, %f2087, 0fBFB8AA3B;
 	// begin inline asm
@@ -5623,41 +5632,41 @@ $L__BB2_227:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs44, %f2083;
 	// end inline asm
-	mul.wide.u32 	%rd381, %r231, 2;
-	add.s64 	%rd382, %rd1, %rd381;
-	st.global.u16 	[%rd382], %rs44;
+	mul.wide.u32 	%rd380, %r233, 2;
+	add.s64 	%rd381, %rd1, %rd380;
+	st.global.u16 	[%rd381], %rs44;
 	bra.uni 	$L__BB2_232;
 
 $L__BB2_230:
-	setp.lt.s32 	%p236, %r1624, 9;
-	mul.wide.u32 	%rd383, %r231, 4;
-	add.s64 	%rd384, %rd1, %rd383;
+	setp.lt.s32 	%p236, %r1623, 9;
+	mul.wide.u32 	%rd382, %r233, 4;
+	add.s64 	%rd383, %rd1, %rd382;
 	mul.f32 	%f2090, %f2077, %f457;
-	st.global.f32 	[%rd384], %f2090;
+	st.global.f32 	[%rd383], %f2090;
 	@%p236 bra 	$L__BB2_232;
 
-	add.s32 	%r1567, %r231, 8;
-	mul.wide.u32 	%rd385, %r1567, 4;
-	add.s64 	%rd386, %rd1, %rd385;
+	add.s32 	%r1568, %r233, 8;
+	mul.wide.u32 	%rd384, %r1568, 4;
+	add.s64 	%rd385, %rd1, %rd384;
 	mul.f32 	%f2091, %f2079, %f457;
-	st.global.f32 	[%rd386], %f2091;
+	st.global.f32 	[%rd385], %f2091;
 
 $L__BB2_232:
-	add.s32 	%r1568, %r1654, -8;
-	setp.ge.s32 	%p238, %r1568, %r1596;
+	add.s32 	%r1569, %r1653, -8;
+	setp.ge.s32 	%p238, %r1569, %r1595;
 	or.pred  	%p239, %p238, %p232;
 	@%p239 bra 	$L__BB2_237;
 
-	ld.global.v2.u32 	{%r1569, %r1570}, [%rd88+8];
-	mov.b32 	%f458, %r1570;
-	add.s32 	%r1573, %r1569, %r132;
-	mad.lo.s32 	%r232, %r1573, %r252, %r1623;
+	ld.global.v2.u32 	{%r1570, %r1571}, [%rd88+8];
+	mov.b32 	%f458, %r1571;
+	add.s32 	%r1574, %r1570, %r134;
+	mad.lo.s32 	%r234, %r1574, %r254, %r1622;
 	@%p12 bra 	$L__BB2_235;
 
 	mul.f32 	%f2095, %f2078, 0f3D922278;
 	fma.rn.f32 	%f2096, %f2078, %f2095, 0f3FCC422A;
 	mul.f32 	%f2097, %f2078, %f2096;
-	setp.eq.s32 	%p241, %r253, 1;
+	setp.eq.s32 	%p241, %r255, 1;
 	selp.f32 	%f2098, %f2078, %f2097, %p241;
 	mul.f32 	%f2093, %f2098, 0fBFB8AA3B;
 	// begin inline asm
@@ -5669,42 +5678,42 @@ $L__BB2_232:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs45, %f2094;
 	// end inline asm
-	mul.wide.u32 	%rd387, %r232, 2;
-	add.s64 	%rd388, %rd1, %rd387;
-	st.global.u16 	[%rd388], %rs45;
+	mul.wide.u32 	%rd386, %r234, 2;
+	add.s64 	%rd387, %rd1, %rd386;
+	st.global.u16 	[%rd387], %rs45;
 	bra.uni 	$L__BB2_237;
 
 $L__BB2_235:
-	setp.lt.s32 	%p242, %r1624, 9;
-	mul.wide.u32 	%rd389, %r232, 4;
-	add.s64 	%rd390, %rd1, %rd389;
+	setp.lt.s32 	%p242, %r1623, 9;
+	mul.wide.u32 	%rd388, %r234, 4;
+	add.s64 	%rd389, %rd1, %rd388;
 	mul.f32 	%f2101, %f2078, %f458;
-	st.global.f32 	[%rd390], %f2101;
+	st.global.f32 	[%rd389], %f2101;
 	@%p242 bra 	$L__BB2_237;
 
-	add.s32 	%r1574, %r232, 8;
-	mul.wide.u32 	%rd391, %r1574, 4;
-	add.s64 	%rd392, %rd1, %rd391;
+	add.s32 	%r1575, %r234, 8;
+	mul.wide.u32 	%rd390, %r1575, 4;
+	add.s64 	%rd391, %rd1, %rd390;
 	mul.f32 	%f2102, %f2080, %f458;
-	st.global.f32 	[%rd392], %f2102;
+	st.global.f32 	[%rd391], %f2102;
 
 $L__BB2_237:
 	ld.shared.v4.f32 	{%f2103, %f2104, %f2105, %f2106}, [%rd87+512];
-	add.s32 	%r1575, %r1654, -1;
-	setp.ge.s32 	%p244, %r1575, %r1596;
+	add.s32 	%r1576, %r1653, -1;
+	setp.ge.s32 	%p244, %r1576, %r1595;
 	or.pred  	%p245, %p244, %p232;
 	@%p245 bra 	$L__BB2_242;
 
-	ld.global.v2.u32 	{%r1576, %r1577}, [%rd88+64];
-	mov.b32 	%f463, %r1577;
-	add.s32 	%r1580, %r1576, %r132;
-	mad.lo.s32 	%r233, %r1580, %r252, %r1623;
+	ld.global.v2.u32 	{%r1577, %r1578}, [%rd88+64];
+	mov.b32 	%f463, %r1578;
+	add.s32 	%r1581, %r1577, %r134;
+	mad.lo.s32 	%r235, %r1581, %r254, %r1622;
 	@%p12 bra 	$L__BB2_240;
 
 	mul.f32 	%f2110, %f2103, 0f3D922278;
 	fma.rn.f32 	%f2111, %f2103, %f2110, 0f3FCC422A;
 	mul.f32 	%f2112, %f2103, %f2111;
-	setp.eq.s32 	%p247, %r253, 1;
+	setp.eq.s32 	%p247, %r255, 1;
 	selp.f32 	%f2113, %f2103, %f2112, %p247;
 	mul.f32 	%f2108, %f2113, 0fBFB8AA3B;
 	// begin inline asm
@@ -5716,40 +5725,40 @@ $L__BB2_237:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs46, %f2109;
 	// end inline asm
-	mul.wide.u32 	%rd393, %r233, 2;
-	add.s64 	%rd394, %rd1, %rd393;
-	st.global.u16 	[%rd394], %rs46;
+	mul.wide.u32 	%rd392, %r235, 2;
+	add.s64 	%rd393, %rd1, %rd392;
+	st.global.u16 	[%rd393], %rs46;
 	bra.uni 	$L__BB2_242;
 
 $L__BB2_240:
-	setp.lt.s32 	%p248, %r1624, 9;
-	mul.wide.u32 	%rd395, %r233, 4;
-	add.s64 	%rd396, %rd1, %rd395;
+	setp.lt.s32 	%p248, %r1623, 9;
+	mul.wide.u32 	%rd394, %r235, 4;
+	add.s64 	%rd395, %rd1, %rd394;
 	mul.f32 	%f2116, %f2103, %f463;
-	st.global.f32 	[%rd396], %f2116;
+	st.global.f32 	[%rd395], %f2116;
 	@%p248 bra 	$L__BB2_242;
 
-	add.s32 	%r1581, %r233, 8;
-	mul.wide.u32 	%rd397, %r1581, 4;
-	add.s64 	%rd398, %rd1, %rd397;
+	add.s32 	%r1582, %r235, 8;
+	mul.wide.u32 	%rd396, %r1582, 4;
+	add.s64 	%rd397, %rd1, %rd396;
 	mul.f32 	%f2117, %f2105, %f463;
-	st.global.f32 	[%rd398], %f2117;
+	st.global.f32 	[%rd397], %f2117;
 
 $L__BB2_242:
-	setp.ge.s32 	%p250, %r1654, %r1596;
+	setp.ge.s32 	%p250, %r1653, %r1595;
 	or.pred  	%p251, %p250, %p232;
 	@%p251 bra 	$L__BB2_247;
 
-	ld.global.v2.u32 	{%r1582, %r1583}, [%rd88+72];
-	mov.b32 	%f464, %r1583;
-	add.s32 	%r1586, %r1582, %r132;
-	mad.lo.s32 	%r234, %r1586, %r252, %r1623;
+	ld.global.v2.u32 	{%r1583, %r1584}, [%rd88+72];
+	mov.b32 	%f464, %r1584;
+	add.s32 	%r1587, %r1583, %r134;
+	mad.lo.s32 	%r236, %r1587, %r254, %r1622;
 	@%p12 bra 	$L__BB2_245;
 
 	mul.f32 	%f2121, %f2104, 0f3D922278;
 	fma.rn.f32 	%f2122, %f2104, %f2121, 0f3FCC422A;
 	mul.f32 	%f2123, %f2104, %f2122;
-	setp.eq.s32 	%p253, %r253, 1;
+	setp.eq.s32 	%p253, %r255, 1;
 	selp.f32 	%f2124, %f2104, %f2123, %p253;
 	mul.f32 	%f2119, %f2124, 0fBFB8AA3B;
 	// begin inline asm
@@ -5761,57 +5770,57 @@ $L__BB2_242:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs47, %f2120;
 	// end inline asm
-	mul.wide.u32 	%rd399, %r234, 2;
-	add.s64 	%rd400, %rd1, %rd399;
-	st.global.u16 	[%rd400], %rs47;
+	mul.wide.u32 	%rd398, %r236, 2;
+	add.s64 	%rd399, %rd1, %rd398;
+	st.global.u16 	[%rd399], %rs47;
 	bra.uni 	$L__BB2_247;
 
 $L__BB2_245:
-	setp.lt.s32 	%p254, %r1624, 9;
-	mul.wide.u32 	%rd401, %r234, 4;
-	add.s64 	%rd402, %rd1, %rd401;
+	setp.lt.s32 	%p254, %r1623, 9;
+	mul.wide.u32 	%rd400, %r236, 4;
+	add.s64 	%rd401, %rd1, %rd400;
 	mul.f32 	%f2127, %f2104, %f464;
-	st.global.f32 	[%rd402], %f2127;
+	st.global.f32 	[%rd401], %f2127;
 	@%p254 bra 	$L__BB2_247;
 
-	add.s32 	%r1587, %r234, 8;
-	mul.wide.u32 	%rd403, %r1587, 4;
-	add.s64 	%rd404, %rd1, %rd403;
+	add.s32 	%r1588, %r236, 8;
+	mul.wide.u32 	%rd402, %r1588, 4;
+	add.s64 	%rd403, %rd1, %rd402;
 	mul.f32 	%f2128, %f2106, %f464;
-	st.global.f32 	[%rd404], %f2128;
+	st.global.f32 	[%rd403], %f2128;
 
 $L__BB2_247:
-	add.s32 	%r1655, %r1655, 16;
-	add.s64 	%rd430, %rd430, 1024;
 	add.s32 	%r1654, %r1654, 16;
-	add.s64 	%rd429, %rd429, 128;
-	setp.ne.s32 	%p255, %r1655, 128;
+	add.s64 	%rd429, %rd429, 1024;
+	add.s32 	%r1653, %r1653, 16;
+	add.s64 	%rd428, %rd428, 128;
+	setp.ne.s32 	%p255, %r1654, 128;
 	@%p255 bra 	$L__BB2_227;
 	bra.uni 	$L__BB2_248;
 
 $L__BB2_204:
-	add.s32 	%r1548, %r131, %r132;
-	add.s32 	%r1549, %r1548, 72;
-	mad.lo.s32 	%r1550, %r252, %r1549, %r1623;
-	add.s32 	%r1652, %r1550, 8;
-	shl.b32 	%r209, %r252, 4;
-	add.s32 	%r1551, %r1548, 73;
-	mad.lo.s32 	%r1552, %r252, %r1551, %r1623;
-	add.s32 	%r1651, %r1552, 8;
-	add.s32 	%r1553, %r1548, 64;
-	mov.u32 	%r1653, 64;
-	mad.lo.s32 	%r1650, %r252, %r1553, %r1623;
-	add.s32 	%r1554, %r1548, 65;
-	mad.lo.s32 	%r1649, %r252, %r1554, %r1623;
-	add.s32 	%r1648, %r131, 65;
-	add.s64 	%rd428, %rd58, 512;
+	add.s32 	%r1549, %r133, %r134;
+	add.s32 	%r1550, %r1549, 72;
+	mad.lo.s32 	%r1551, %r254, %r1550, %r1622;
+	add.s32 	%r1651, %r1551, 8;
+	shl.b32 	%r211, %r254, 4;
+	add.s32 	%r1552, %r1549, 73;
+	mad.lo.s32 	%r1553, %r254, %r1552, %r1622;
+	add.s32 	%r1650, %r1553, 8;
+	add.s32 	%r1554, %r1549, 64;
+	mov.u32 	%r1652, 64;
+	mad.lo.s32 	%r1649, %r254, %r1554, %r1622;
+	add.s32 	%r1555, %r1549, 65;
+	mad.lo.s32 	%r1648, %r254, %r1555, %r1622;
+	add.s32 	%r1647, %r133, 65;
+	add.s64 	%rd427, %rd58, 512;
 
 $L__BB2_205:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f2033, %f2034, %f2035, %f2036}, [%rd428+-512];
-	add.s32 	%r1555, %r131, %r1653;
-	setp.ge.s32 	%p206, %r1555, %r1596;
-	setp.lt.s32 	%p207, %r1624, 1;
+	ld.shared.v4.f32 	{%f2033, %f2034, %f2035, %f2036}, [%rd427+-512];
+	add.s32 	%r1556, %r133, %r1652;
+	setp.ge.s32 	%p206, %r1556, %r1595;
+	setp.lt.s32 	%p207, %r1623, 1;
 	or.pred  	%p208, %p206, %p207;
 	@%p208 bra 	$L__BB2_210;
 
@@ -5820,7 +5829,7 @@ $L__BB2_205:
 	mul.f32 	%f2040, %f2033, 0f3D922278;
 	fma.rn.f32 	%f2041, %f2033, %f2040, 0f3FCC422A;
 	mul.f32 	%f2042, %f2033, %f2041;
-	setp.eq.s32 	%p210, %r253, 1;
+	setp.eq.s32 	%p210, %r255, 1;
 	selp.f32 	%f2043, %f2033, %f2042, %p210;
 	mul.f32 	%f2038, %f2043, 0fBFB8AA3B;
 	// begin inline asm
@@ -5832,25 +5841,25 @@ $L__BB2_205:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs40, %f2039;
 	// end inline asm
-	mul.wide.u32 	%rd353, %r1650, 2;
-	add.s64 	%rd354, %rd1, %rd353;
-	st.global.u16 	[%rd354], %rs40;
+	mul.wide.u32 	%rd352, %r1649, 2;
+	add.s64 	%rd353, %rd1, %rd352;
+	st.global.u16 	[%rd353], %rs40;
 	bra.uni 	$L__BB2_210;
 
 $L__BB2_208:
-	setp.lt.s32 	%p211, %r1624, 9;
-	mul.wide.u32 	%rd355, %r1650, 4;
-	add.s64 	%rd356, %rd1, %rd355;
-	st.global.f32 	[%rd356], %f2033;
+	setp.lt.s32 	%p211, %r1623, 9;
+	mul.wide.u32 	%rd354, %r1649, 4;
+	add.s64 	%rd355, %rd1, %rd354;
+	st.global.f32 	[%rd355], %f2033;
 	@%p211 bra 	$L__BB2_210;
 
-	add.s32 	%r1556, %r1650, 8;
-	mul.wide.u32 	%rd357, %r1556, 4;
-	add.s64 	%rd358, %rd1, %rd357;
-	st.global.f32 	[%rd358], %f2035;
+	add.s32 	%r1557, %r1649, 8;
+	mul.wide.u32 	%rd356, %r1557, 4;
+	add.s64 	%rd357, %rd1, %rd356;
+	st.global.f32 	[%rd357], %f2035;
 
 $L__BB2_210:
-	setp.ge.s32 	%p213, %r1648, %r1596;
+	setp.ge.s32 	%p213, %r1647, %r1595;
 	or.pred  	%p214, %p213, %p207;
 	@%p214 bra 	$L__BB2_215;
 
@@ -5859,7 +5868,7 @@ $L__BB2_210:
 	mul.f32 	%f2049, %f2034, 0f3D922278;
 	fma.rn.f32 	%f2050, %f2034, %f2049, 0f3FCC422A;
 	mul.f32 	%f2051, %f2034, %f2050;
-	setp.eq.s32 	%p216, %r253, 1;
+	setp.eq.s32 	%p216, %r255, 1;
 	selp.f32 	%f2052, %f2034, %f2051, %p216;
 	mul.f32 	%f2047, %f2052, 0fBFB8AA3B;
 	// begin inline asm
@@ -5871,37 +5880,37 @@ $L__BB2_210:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs41, %f2048;
 	// end inline asm
-	mul.wide.u32 	%rd359, %r1649, 2;
-	add.s64 	%rd360, %rd1, %rd359;
-	st.global.u16 	[%rd360], %rs41;
+	mul.wide.u32 	%rd358, %r1648, 2;
+	add.s64 	%rd359, %rd1, %rd358;
+	st.global.u16 	[%rd359], %rs41;
 	bra.uni 	$L__BB2_215;
 
 $L__BB2_213:
-	setp.lt.s32 	%p217, %r1624, 9;
-	mul.wide.u32 	%rd361, %r1649, 4;
-	add.s64 	%rd362, %rd1, %rd361;
-	st.global.f32 	[%rd362], %f2034;
+	setp.lt.s32 	%p217, %r1623, 9;
+	mul.wide.u32 	%rd360, %r1648, 4;
+	add.s64 	%rd361, %rd1, %rd360;
+	st.global.f32 	[%rd361], %f2034;
 	@%p217 bra 	$L__BB2_215;
 
-	add.s32 	%r1557, %r1649, 8;
-	mul.wide.u32 	%rd363, %r1557, 4;
-	add.s64 	%rd364, %rd1, %rd363;
-	st.global.f32 	[%rd364], %f2036;
+	add.s32 	%r1558, %r1648, 8;
+	mul.wide.u32 	%rd362, %r1558, 4;
+	add.s64 	%rd363, %rd1, %rd362;
+	st.global.f32 	[%rd363], %f2036;
 
 $L__BB2_215:
-	ld.shared.v4.f32 	{%f2055, %f2056, %f2057, %f2058}, [%rd428];
-	add.s32 	%r1558, %r1648, 7;
-	setp.ge.s32 	%p219, %r1558, %r1596;
+	ld.shared.v4.f32 	{%f2055, %f2056, %f2057, %f2058}, [%rd427];
+	add.s32 	%r1559, %r1647, 7;
+	setp.ge.s32 	%p219, %r1559, %r1595;
 	or.pred  	%p220, %p219, %p207;
 	@%p220 bra 	$L__BB2_220;
 
-	add.s32 	%r220, %r1652, -8;
+	add.s32 	%r222, %r1651, -8;
 	@%p12 bra 	$L__BB2_218;
 
 	mul.f32 	%f2062, %f2055, 0f3D922278;
 	fma.rn.f32 	%f2063, %f2055, %f2062, 0f3FCC422A;
 	mul.f32 	%f2064, %f2055, %f2063;
-	setp.eq.s32 	%p222, %r253, 1;
+	setp.eq.s32 	%p222, %r255, 1;
 	selp.f32 	%f2065, %f2055, %f2064, %p222;
 	mul.f32 	%f2060, %f2065, 0fBFB8AA3B;
 	// begin inline asm
@@ -5913,35 +5922,35 @@ $L__BB2_215:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs42, %f2061;
 	// end inline asm
-	mul.wide.u32 	%rd365, %r220, 2;
-	add.s64 	%rd366, %rd1, %rd365;
-	st.global.u16 	[%rd366], %rs42;
+	mul.wide.u32 	%rd364, %r222, 2;
+	add.s64 	%rd365, %rd1, %rd364;
+	st.global.u16 	[%rd365], %rs42;
 	bra.uni 	$L__BB2_220;
 
 $L__BB2_218:
-	setp.lt.s32 	%p223, %r1624, 9;
-	mul.wide.u32 	%rd367, %r220, 4;
-	add.s64 	%rd368, %rd1, %rd367;
-	st.global.f32 	[%rd368], %f2055;
+	setp.lt.s32 	%p223, %r1623, 9;
+	mul.wide.u32 	%rd366, %r222, 4;
+	add.s64 	%rd367, %rd1, %rd366;
+	st.global.f32 	[%rd367], %f2055;
 	@%p223 bra 	$L__BB2_220;
 
-	mul.wide.u32 	%rd369, %r1652, 4;
-	add.s64 	%rd370, %rd1, %rd369;
-	st.global.f32 	[%rd370], %f2057;
+	mul.wide.u32 	%rd368, %r1651, 4;
+	add.s64 	%rd369, %rd1, %rd368;
+	st.global.f32 	[%rd369], %f2057;
 
 $L__BB2_220:
-	add.s32 	%r1559, %r1648, 8;
-	setp.ge.s32 	%p225, %r1559, %r1596;
+	add.s32 	%r1560, %r1647, 8;
+	setp.ge.s32 	%p225, %r1560, %r1595;
 	or.pred  	%p226, %p225, %p207;
 	@%p226 bra 	$L__BB2_225;
 
-	add.s32 	%r221, %r1651, -8;
+	add.s32 	%r223, %r1650, -8;
 	@%p12 bra 	$L__BB2_223;
 
 	mul.f32 	%f2071, %f2056, 0f3D922278;
 	fma.rn.f32 	%f2072, %f2056, %f2071, 0f3FCC422A;
 	mul.f32 	%f2073, %f2056, %f2072;
-	setp.eq.s32 	%p228, %r253, 1;
+	setp.eq.s32 	%p228, %r255, 1;
 	selp.f32 	%f2074, %f2056, %f2073, %p228;
 	mul.f32 	%f2069, %f2074, 0fBFB8AA3B;
 	// begin inline asm
@@ -5953,31 +5962,31 @@ $L__BB2_220:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs43, %f2070;
 	// end inline asm
-	mul.wide.u32 	%rd371, %r221, 2;
-	add.s64 	%rd372, %rd1, %rd371;
-	st.global.u16 	[%rd372], %rs43;
+	mul.wide.u32 	%rd370, %r223, 2;
+	add.s64 	%rd371, %rd1, %rd370;
+	st.global.u16 	[%rd371], %rs43;
 	bra.uni 	$L__BB2_225;
 
 $L__BB2_223:
-	setp.lt.s32 	%p229, %r1624, 9;
-	mul.wide.u32 	%rd373, %r221, 4;
-	add.s64 	%rd374, %rd1, %rd373;
-	st.global.f32 	[%rd374], %f2056;
+	setp.lt.s32 	%p229, %r1623, 9;
+	mul.wide.u32 	%rd372, %r223, 4;
+	add.s64 	%rd373, %rd1, %rd372;
+	st.global.f32 	[%rd373], %f2056;
 	@%p229 bra 	$L__BB2_225;
 
-	mul.wide.u32 	%rd375, %r1651, 4;
-	add.s64 	%rd376, %rd1, %rd375;
-	st.global.f32 	[%rd376], %f2058;
+	mul.wide.u32 	%rd374, %r1650, 4;
+	add.s64 	%rd375, %rd1, %rd374;
+	st.global.f32 	[%rd375], %f2058;
 
 $L__BB2_225:
-	add.s32 	%r1653, %r1653, 16;
-	add.s32 	%r1652, %r1652, %r209;
-	add.s32 	%r1651, %r1651, %r209;
-	add.s32 	%r1650, %r1650, %r209;
-	add.s32 	%r1649, %r1649, %r209;
-	add.s32 	%r1648, %r1648, 16;
-	add.s64 	%rd428, %rd428, 1024;
-	setp.eq.s32 	%p230, %r1653, 128;
+	add.s32 	%r1652, %r1652, 16;
+	add.s32 	%r1651, %r1651, %r211;
+	add.s32 	%r1650, %r1650, %r211;
+	add.s32 	%r1649, %r1649, %r211;
+	add.s32 	%r1648, %r1648, %r211;
+	add.s32 	%r1647, %r1647, 16;
+	add.s64 	%rd427, %rd427, 1024;
+	setp.eq.s32 	%p230, %r1652, 128;
 	@%p230 bra 	$L__BB2_248;
 	bra.uni 	$L__BB2_205;
 
