@@ -36,6 +36,7 @@ const usable = hasGlibc() && existsSync(headers) && spawnSync('cc', ['--version'
   () => {
     const result = inProcess(`
     const fs = require('node:fs');
+    require(${JSON.stringify(join(__dirname, '../../dist/transfer/tuning'))}).tuning.idleMs = 2000;
     const threads = () => fs.readdirSync('/proc/self/task');
     const ctx = w.openCuda().device(0).primaryContext();
     const array = ctx.alloc(w.u8, 5e6);

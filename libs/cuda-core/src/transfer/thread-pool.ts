@@ -8,9 +8,6 @@ import { tuning } from './tuning';
 // Taken at load, so that fake timers installed by a user's tests never reach it.
 const { setTimeout } = timers;
 
-/** Threads end after this long without work. */
-const IDLE_MS = 2000;
-
 /** What one thread does of a job at a time. Each of its methods may throw, which fails the job. */
 export interface Share {
   readonly bytes: number;
@@ -70,7 +67,7 @@ export class ThreadPool implements Pollable {
     }
     this.#startWaiting();
     if (this.#running > 0) return;
-    this.#idleTimer ??= setTimeout(() => this.#stopIfIdle(), IDLE_MS).unref();
+    this.#idleTimer ??= setTimeout(() => this.#stopIfIdle(), tuning.idleMs).unref();
     this.#idleTimer.refresh();
   }
 

@@ -9,7 +9,6 @@ import { WaitQueue } from './wait-queue';
 
 /** A block is at most this part of its budget. Smaller ones waste less, and take longer to map. */
 const BLOCKS_IN_BUDGET = 64;
-const LARGEST_BLOCK = 512 * 2 ** 20;
 
 /** How much more it costs to lose a byte that has been used twice. */
 const WORTH_OF_REUSE = 4;
@@ -40,7 +39,7 @@ export class DeviceBudget {
   ) {
     const { pageBytes, totalMemory } = device;
     this.limit = Math.floor(Math.min(given, totalMemory) / ALIGNMENT) * ALIGNMENT;
-    const pages = Math.min(this.limit / BLOCKS_IN_BUDGET, LARGEST_BLOCK) / pageBytes;
+    const pages = this.limit / BLOCKS_IN_BUDGET / pageBytes;
     this.blockBytes = Math.max(1, Math.floor(pages)) * pageBytes;
     this.order = new EvictionOrder(this.limit);
     this.#neighbours = onDevice.get(device) ?? new Set();
