@@ -91,7 +91,7 @@ export class CapacityError extends WarplineError<'OVER_BUDGET' | 'OUT_OF_MEMORY'
   readonly needed: number;
   /** The bytes that are free, or that eviction could free. */
   readonly free: number;
-  /** Describes each lease that holds the rest, by its label and its first range. */
+  /** Describes the leases that hold the rest, each by its label and first range. On a device, up to 64. */
   readonly leases: readonly string[];
 
   /** @internal */

@@ -1,6 +1,13 @@
 import { AbortError } from '@warpline/cuda-core';
 import { once, setMaxListeners } from 'node:events';
 
+/** The requests that follow each signal. They share a listener, since adding one visits all the others. */
+const followers = new WeakMap<AbortSignal, Set<Cancellable>>();
+
+function cancelFollowers(this: AbortSignal): void {
+  for (const request of followers.get(this) ?? []) request.cancel(new AbortError(this));
+}
+
 /** A request that its caller, its cache or a more urgent request may stop. */
 export class Cancellable {
   /** Why it was cancelled. */
@@ -39,9 +46,14 @@ export class Cancellable {
   /** Lets a caller's signal cancel it, until the result is disposed. */
   follow(signal: AbortSignal | undefined): Disposable | undefined {
     if (!signal) return undefined;
-    const abort = () => this.cancel(new AbortError(signal));
-    signal.addEventListener('abort', abort);
-    return { [Symbol.dispose]: () => signal.removeEventListener('abort', abort) };
+    const requests = followers.get(signal) ?? new Set();
+    followers.set(signal, requests.add(this));
+    if (requests.size === 1) signal.addEventListener('abort', cancelFollowers);
+    const stop = () => {
+      requests.delete(this);
+      if (requests.size === 0) signal.removeEventListener('abort', cancelFollowers);
+    };
+    return { [Symbol.dispose]: stop };
   }
 }
 

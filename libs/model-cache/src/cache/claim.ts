@@ -24,8 +24,6 @@ export abstract class Claim extends Cancellable {
   slot = -1;
   /** How often its queue had tried its waiters when it got its room. */
   grantedAt = -1;
-  /** Its owner's offer to make way for others. */
-  onWanted: (() => void) | undefined = undefined;
 
   constructor(
     readonly budget: DeviceBudget,
@@ -34,6 +32,9 @@ export abstract class Claim extends Cancellable {
   ) {
     super();
   }
+
+  /** Claims with the same key can share all of their room. */
+  abstract get key(): string;
 
   /** Takes its room, evicting as needed, or else takes nothing. */
   abstract tryGrant(): boolean;
@@ -56,7 +57,7 @@ export abstract class Claim extends Cancellable {
 }
 
 /** A set of claims, in no order. A `Set` would take a fifth of the time of a lease that hits. */
-export class ClaimSet implements Iterable<Claim> {
+export class ClaimSet {
   readonly #claims: Claim[] = [];
 
   get size(): number {
@@ -71,15 +72,19 @@ export class ClaimSet implements Iterable<Claim> {
     claim.slot = this.#claims.push(claim) - 1;
   }
 
+  /** For a claim that is in the set. */
   delete(claim: Claim): void {
-    if (claim.slot < 0) return;
     const last = this.#claims.pop() as Claim;
     if (last !== claim) this.#claims[(last.slot = claim.slot)] = last;
     claim.slot = -1;
   }
 
-  /** Oldest first. */
-  [Symbol.iterator](): Iterator<Claim> {
-    return this.#claims.toSorted((a, b) => a.serial - b.serial).values();
+  filter(accepts: (claim: Claim) => boolean): Claim[] {
+    return this.#claims.filter(accepts);
+  }
+
+  /** Any `count` of them, or all if there are no more, oldest first. */
+  sample(count: number): Claim[] {
+    return this.#claims.slice(0, count).sort((a, b) => a.serial - b.serial);
   }
 }

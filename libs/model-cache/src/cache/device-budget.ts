@@ -13,7 +13,7 @@ const BLOCKS_IN_BUDGET = 64;
 /** How much more it costs to lose a byte that has been used twice. */
 const WORTH_OF_REUSE = 4;
 
-/** The budgets that have caches on each device. When it is full, any of them gives way. */
+/** The budgets that have caches or reservations on each device. When it is full, any of them gives way. */
 const onDevice = new WeakMap<Device, Set<DeviceBudget>>();
 
 /** The memory that some caches share on one device, and the choice of what to evict from it. */
@@ -25,6 +25,8 @@ export class DeviceBudget {
   readonly queue = new WaitQueue(this);
   readonly link = new Link();
   readonly heaps = new Set<DeviceHeap>();
+  /** The claims whose owners offer to make way for others, and how to ask them. */
+  readonly onWanted = new Map<Claim, () => void>();
   /** The bytes in each `Measure`. Reservations count as used and held. */
   used = 0;
   held = 0;
@@ -32,6 +34,8 @@ export class DeviceBudget {
   /** Bytes that users have set aside for memory of their own. */
   reserved = 0;
   readonly #neighbours: Set<DeviceBudget>;
+  /** How many caches and reservations it has, counting those that wait. */
+  #users = 0;
 
   constructor(
     readonly device: Device,
@@ -72,21 +76,26 @@ export class DeviceBudget {
 
   /** Tells the owners of what is in a claim's way, once the queue is no longer being changed. Says whether any listens. */
   askForRoom({ deviceCapacity }: Claim, asker?: Claim): boolean {
-    const listeners = (deviceCapacity === undefined ? [this] : this.all)
-      .flatMap(({ queue }) => [...queue.granted])
-      .filter((other) => other.onWanted && other !== asker);
-    for (const other of listeners) queueMicrotask(() => other.onWanted?.());
-    return listeners.length > 0;
+    let isHeard = false;
+    for (const { onWanted } of deviceCapacity === undefined ? [this] : this.all) {
+      for (const other of onWanted.keys()) {
+        if (other === asker) continue;
+        isHeard = true;
+        queueMicrotask(() => onWanted.get(other)?.());
+      }
+    }
+    return isHeard;
   }
 
-  join(heap: DeviceHeap): void {
-    this.heaps.add(heap);
-    this.#neighbours.add(this);
+  /** Counts a cache, by its heap, or a reservation. */
+  join(heap?: DeviceHeap): void {
+    if (heap) this.heaps.add(heap);
+    if (this.#users++ === 0) this.#neighbours.add(this);
   }
 
-  leave(heap: DeviceHeap): void {
-    this.heaps.delete(heap);
-    if (this.heaps.size === 0) this.#neighbours.delete(this);
+  leave(heap?: DeviceHeap): void {
+    if (heap) this.heaps.delete(heap);
+    if (--this.#users === 0) this.#neighbours.delete(this);
   }
 
   /** Lets waiting requests try again, then gives back what they did not take. Hot path. */

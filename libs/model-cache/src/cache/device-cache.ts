@@ -10,7 +10,7 @@ import type { Model } from '../model';
 import { ALIGNMENT, type ByteRange, padded } from '../range';
 import type { DeviceBytes } from '../sources/storage';
 import { distinctInOrder } from './batch-order';
-import type { Purpose } from './claim';
+import type { Claim, Purpose } from './claim';
 import type { DeviceBudget } from './device-budget';
 import { DeviceHeap } from './device-heap';
 import { endLoan, Entry, type Loan, Overlay } from './entry';
@@ -78,12 +78,14 @@ export class DeviceCache {
     throwIfAborted(options.signal);
     const ranges = distinctInOrder(given, this.model.bytes);
     const claim = new RangeClaim(this, ranges, purpose, options.label, given[0]);
+    const { queue } = this.budget;
     using _listening = claim.follow(options.signal);
     this.#claims++;
     this.#requests.add(claim);
     try {
-      await this.budget.queue.admit(claim, options.timeout);
+      await queue.admit(claim, options.timeout);
       if (purpose !== 'prefetch') this.#countLookups(claim);
+      if (purpose !== 'prefetch' && !claim.entries.every(isResident)) queue.loading.add(claim);
       await this.loader.fill(claim, options.onProgress);
       claim.throwIfCancelled();
     } catch (error) {
@@ -91,6 +93,7 @@ export class DeviceCache {
       throw claim.reason ?? error;
     } finally {
       this.#requests.delete(claim);
+      queue.loading.delete(claim);
     }
     // A range inside one that was still loading has had to hold all of that.
     claim.entries = claim.entries.map((entry, i) => {
@@ -238,8 +241,8 @@ export class DeviceCache {
     const disposed = new StateError('DISPOSED', 'The model cache has been disposed');
     for (const claim of this.#requests) claim.reason ??= disposed;
     for (const claim of this.#requests) claim.cancel(disposed);
-    for (const claim of [...this.budget.queue.granted]) {
-      if (!(claim instanceof RangeClaim && claim.cache === this)) continue;
+    const isOwn = (claim: Claim) => claim instanceof RangeClaim && claim.cache === this;
+    for (const claim of this.budget.queue.granted.filter(isOwn) as RangeClaim[]) {
       claim.reason ??= disposed;
       claim.handle?.[Symbol.dispose]();
     }

@@ -166,9 +166,9 @@ export function describeLease(
   );
 }
 
-/** @internal The sentence of an error that lists them. */
-export function inTheWay(leases: readonly string[]): string {
+/** @internal The sentence of an error that lists them, or some of `count`. */
+export function inTheWay(leases: readonly string[], count = leases.length): string {
   if (leases.length === 0) return '';
-  const more = leases.length > MAX_NAMED ? `, and ${leases.length - MAX_NAMED} more` : '';
+  const more = count > MAX_NAMED ? `, and ${count - MAX_NAMED} more` : '';
   return ` These leases are in the way: ${leases.slice(0, MAX_NAMED).join('; ')}${more}`;
 }

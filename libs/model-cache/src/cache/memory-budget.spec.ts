@@ -85,6 +85,17 @@ describe('models that share a budget', () => {
     expect(context.memoryInfo().free).toBeGreaterThanOrEqual(room.bytes);
   });
 
+  it('wake a reservation on a full device, though its own budget has no cache', async () => {
+    const { cache, context } = await simulatedCache({}, { memory: 8 * MiB }, 6 * MiB);
+    const whole = range(0, 6 * MiB);
+    const lease = await cache.acquire(whole);
+    const waiting = new MemoryBudget(Infinity).reserve(6 * MiB, context);
+    expect(await staysPending(waiting)).toBe(true);
+    lease.dispose();
+    expect(await staysPending(waiting)).toBe(false);
+    (await waiting).dispose();
+  });
+
   it('make room for a reservation, and wait for it', async () => {
     const budget = new MemoryBudget(16 * MiB);
     const { cache, context } = await simulatedCache({ budget }, { memory: 16 * MiB }, 12 * MiB);

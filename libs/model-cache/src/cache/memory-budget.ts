@@ -111,8 +111,14 @@ export class MemoryBudget {
     const budget = this.on(context.device);
     const claim = new ReservedRoom(budget, context, toSize(bytes, 'The size'), options.label);
     using _listening = claim.follow(options.signal);
-    await budget.queue.admit(claim, options.timeout);
-    claim.onWanted = onWanted;
+    budget.join();
+    try {
+      await budget.queue.admit(claim, options.timeout);
+    } catch (error) {
+      budget.leave();
+      throw error;
+    }
+    if (onWanted) budget.onWanted.set(claim, onWanted);
     const dispose = () => claim.end();
     return {
       get bytes() {
@@ -180,6 +186,10 @@ class ReservedRoom extends Claim {
     this.ownBytes = bytes;
   }
 
+  get key(): string {
+    return String(this.serial);
+  }
+
   tryGrant(): boolean {
     const { budget, ownBytes, context } = this;
     if (budget.held + ownBytes > budget.limit) return false;
@@ -234,9 +244,10 @@ class ReservedRoom extends Claim {
 
   end(): void {
     if (!this.budget.queue.granted.has(this)) return;
-    this.onWanted = undefined;
+    this.budget.onWanted.delete(this);
     this.#count(-this.ownBytes);
     this.budget.queue.end(this);
+    this.budget.leave();
   }
 
   #assertGranted(): void {

@@ -29,6 +29,10 @@ export class RangeClaim extends Claim {
     super(cache.budget, cache.context, purpose);
   }
 
+  get key(): string {
+    return `${this.cache.id} ${this.ranges.map(({ offset, bytes }) => `${offset}+${bytes}`).join()}`;
+  }
+
   /** Hot path. */
   tryGrant(): boolean {
     const { cache, ranges, budget } = this;
@@ -60,11 +64,11 @@ export class RangeClaim extends Claim {
 
   bytesNeeded(stays: (entry: Entry) => boolean): number {
     const counted = new RangeIndex<ByteRange>();
-    return sumOf(this.ranges, (range) => {
+    return sumOf(this.ranges, (range, i) => {
       const { offset, bytes } = range;
       const { index } = this.cache;
       if (index.findAligned(offset, bytes, stays) || counted.findAligned(offset, bytes)) return 0;
-      counted.add(range);
+      if (i + 1 < this.ranges.length) counted.add(range);
       return padded(bytes);
     });
   }

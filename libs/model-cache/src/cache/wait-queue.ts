@@ -3,39 +3,49 @@ import { CapacityError } from '../errors';
 import { sumOf } from '../range';
 import { type Claim, ClaimSet } from './claim';
 import type { DeviceBudget } from './device-budget';
+import { EndLog } from './end-log';
 import type { Entry } from './entry';
 import { inTheWay } from './lease';
 import { DEFAULT_TIMEOUT_MS } from './options';
+import { type Waiter, WaiterList } from './waiter-list';
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const FIRST_PATIENCE_MS = 100;
-/** Only the oldest few waiters are considered for priority, since judging one visits every lease. */
-const MAX_JUDGED = 8;
+/** How many of the oldest waiters a retry may try in vain. Only these can get priority. */
+const OLDEST_FEW = 8;
+/** Judging visits every lease, so it happens only often enough to average this many a request. */
+const LEASES_PER_EVENT = 16;
+/** A sweep works and rests by turns, which bounds its share of the event loop. */
+const SWEEP_WORK_MS = 1;
+const SWEEP_REST_MS = 10;
+/** Thousands of waiters may fail together, behind thousands of leases. */
+const MAX_DESCRIBED = 64;
 
 /** Nobody sees it: a prefetch that fails resolves to false. */
 const DROPPED = new Error('There is no room to prefetch');
-
-interface Waiter {
-  readonly claim: Claim;
-  /** The end of a claim older than this counts as progress. There are only so many. */
-  horizon: number;
-  /** Whether newcomers must let it go first. */
-  hasPriority: boolean;
-  timer: NodeJS.Timeout | undefined;
-  settle(error?: Error): void;
-}
 
 /**
  * Decides whose turn it is in one budget. A request that fits goes ahead of one that waits. Once only
  * such overtakers are in a waiter's way, it gets priority, and newcomers wait while they end. An
  * overtaker may itself be waiting for newcomers, so if none ends soon, priority pauses until one has.
+ *
+ * A retry costs the same however many wait. It tries the oldest few, then the smallest until one does
+ * not fit, and the twins of each that it grants. Any other can fit only by sharing memory that is
+ * held. Finding those takes trying them all, which is left to a sweep in the background.
  */
 export class WaitQueue {
   /** The claims that have room. */
   readonly granted = new ClaimSet();
-  /** Oldest first. */
-  readonly #waiters = new Set<Waiter>();
-  #priorities = 0;
+  /** The leases and loads among them whose bytes are on their way. */
+  readonly loading = new Set<Claim>();
+  // Loads are apart, since they never wait for leases and so must not queue behind them.
+  readonly #loads = new WaiterList();
+  readonly #leases = new WaiterList();
+  /** The waiters that newcomers must let go first. */
+  readonly #priorities = new Set<Waiter>();
+  /** The waiters that found the device full. */
+  readonly #forDevice = new Set<Waiter>();
+  readonly #ends = new EndLog();
   #patienceMs = FIRST_PATIENCE_MS;
   #patience: NodeJS.Timeout | undefined;
   #isPaused = false;
@@ -45,22 +55,25 @@ export class WaitQueue {
   #newestSerial = 0;
   /** How often waiters have been tried. */
   #tries = 0;
+  /** The visits to leases that later events must pay for before waiters are judged again. */
+  #judgingDebt = 0;
+  #isSweeping = false;
+  #isSweepDue = false;
 
   constructor(readonly budget: DeviceBudget) {}
 
   get length(): number {
-    return this.#waiters.size;
+    return this.#loads.length + this.#leases.length;
   }
 
   get waitsForDevice(): boolean {
-    for (const { claim } of this.#waiters) if (claim.deviceCapacity !== undefined) return true;
-    return false;
+    return this.#forDevice.size > 0;
   }
 
   /** Gives a claim room if it can have it now. Hot path. */
   tryAdmit(claim: Claim): boolean {
     this.#newestSerial = claim.serial;
-    return !(this.#priorities > 0 && !this.#isPaused && mustYield(claim)) && this.#grant(claim);
+    return !this.#mustYield(claim) && this.#grant(claim);
   }
 
   /** Resolves once a claim has room. `timeout` limits the time without progress. */
@@ -83,12 +96,11 @@ export class WaitQueue {
       };
       const waiter: Waiter = {
         claim,
+        bytes: claim.bytesNeeded(() => false),
+        key: claim.key,
         horizon: claim.serial,
-        hasPriority: false,
-        timer:
-          timeout > LONGEST_TIMER_MS
-            ? undefined
-            : setTimeout(() => this.#timeOut(waiter, timeout), timeout),
+        progressAt: performance.now(),
+        timer: undefined,
         settle: (error) => {
           claim.signal.removeEventListener('abort', cancel);
           this.#remove(waiter);
@@ -97,17 +109,21 @@ export class WaitQueue {
         },
       };
       claim.signal.addEventListener('abort', cancel);
-      this.#waiters.add(waiter);
-      this.#cancelPrefetchesFor(claim);
-      if (this.#priorities > 0 && !this.#isPaused) this.#startPatience();
+      this.#listOf(claim).add(waiter);
+      if (claim.deviceCapacity !== undefined) this.#forDevice.add(waiter);
+      if (timeout <= LONGEST_TIMER_MS) this.#startTimer(waiter, timeout);
+      if (this.#mayJudge()) this.#cancelPrefetchesFor(claim);
+      if (this.#mustYield(claim)) this.#startPatience();
     });
   }
 
   /** Forgets a claim that has given up its room. Hot path. */
   end(claim: Claim): void {
+    // One that never had room frees none, and its failure is no progress for those behind it.
+    if (!this.granted.has(claim)) return;
     this.granted.delete(claim);
     if (this.#mayHelp(claim)) {
-      for (const { horizon, timer } of this.#waiters) if (claim.serial < horizon) timer?.refresh();
+      this.#logEnd(claim);
       if (this.#isPaused && claim.serial <= this.#lastOvertaker) this.#resumePriority();
     }
     this.budget.roomChanged(claim);
@@ -116,25 +132,100 @@ export class WaitQueue {
   /** Gives room to the waiters that can have it. Call it when some may have come free, as from a claim. */
   retry(from?: Claim): void {
     if (!this.#mayHelp(from)) return;
-    let isBehindPriority = false;
-    let judged = 0;
-    for (const waiter of this.#waiters) {
-      const { claim } = waiter;
-      try {
-        if (isBehindPriority && !this.#isPaused && mustYield(claim)) this.#startPatience();
-        else if (this.#grant(claim)) waiter.settle();
-        else if (claim.purpose === 'load' || judged++ < MAX_JUDGED) this.#judge(waiter);
-      } catch (error) {
-        waiter.settle(error as Error);
-      }
-      isBehindPriority ||= waiter.hasPriority;
-    }
+    const judges = this.#mayJudge();
+    this.#retryAmong(this.#loads, judges);
+    this.#retryAmong(this.#leases, judges);
     this.#tries++;
   }
 
   /** A lease that began after the waiters were last tried gives back only what they could not use. */
   #mayHelp(claim: Claim | undefined): boolean {
-    return this.#waiters.size > 0 && (claim?.purpose !== 'lease' || claim.grantedAt < this.#tries);
+    return this.length > 0 && (claim?.purpose !== 'lease' || claim.grantedAt < this.#tries);
+  }
+
+  #retryAmong(list: WaiterList, judges: boolean): void {
+    this.#tryOldest(list, judges);
+    if (list.length <= OLDEST_FEW) return;
+    for (let waiter; (waiter = list.smallest) && this.#tryWithTwins(waiter););
+    this.#sweepSoon();
+  }
+
+  #tryOldest(list: WaiterList, judges: boolean): void {
+    let left = 0;
+    for (const waiter of list.oldestFirst()) {
+      if (!this.#tryWithTwins(waiter, judges) && ++left === OLDEST_FEW) return;
+    }
+  }
+
+  #tryWithTwins(waiter: Waiter, judges = false): boolean {
+    if (!this.#try(waiter, judges)) return false;
+    for (const twin of this.#listOf(waiter.claim).twinsOf(waiter)) if (!this.#try(twin)) break;
+    return true;
+  }
+
+  /** Says whether a waiter has left, with room or with an error. */
+  #try(waiter: Waiter, judges = false): boolean {
+    const { claim } = waiter;
+    try {
+      if (this.#mustYield(claim)) {
+        this.#startPatience();
+        return false;
+      }
+      if (!this.#grant(claim)) {
+        if (claim.deviceCapacity !== undefined) this.#forDevice.add(waiter);
+        if (judges) this.#judge(waiter);
+        return false;
+      }
+      waiter.settle();
+    } catch (error) {
+      waiter.settle(error as Error);
+    }
+    return true;
+  }
+
+  #sweepSoon(): void {
+    this.#isSweepDue = true;
+    if (!this.#isSweeping) void this.#sweep();
+  }
+
+  /** Does what retries have left undone: judges the oldest waiters, and tries them all. */
+  async #sweep(): Promise<void> {
+    this.#isSweeping = true;
+    while (this.#isSweepDue) {
+      let restAt = await rest();
+      this.#isSweepDue = false;
+      for (const list of [this.#loads, this.#leases]) {
+        this.#tryOldest(list, true);
+        this.#tries++;
+        for (const waiter of list.oldestFirst(this.#newestSerial)) {
+          if (this.#tryWithTwins(waiter)) this.retry();
+          this.#tries++;
+          if (performance.now() > restAt) restAt = await rest();
+        }
+      }
+    }
+    this.#isSweeping = false;
+  }
+
+  /** Counts an event, and says whether it may visit every lease. If not, a sweep will. */
+  #mayJudge(): boolean {
+    const isPaid = (this.#judgingDebt -= LEASES_PER_EVENT) <= 0;
+    if (isPaid) this.#judgingDebt = this.granted.size;
+    else this.#sweepSoon();
+    return isPaid;
+  }
+
+  /** A load never waits for leases, and a lease of pinned ranges keeps nobody out. Hot path. */
+  #mustYield(claim: Claim): boolean {
+    if (this.#priorities.size === 0 || this.#isPaused || claim.purpose === 'load') return false;
+    for (const first of this.#priorities) {
+      if (first.claim.serial < claim.serial) return claim.bytesNeeded(isPinned) > 0;
+    }
+    return false;
+  }
+
+  #listOf({ purpose }: Claim): WaiterList {
+    return purpose === 'load' ? this.#loads : this.#leases;
   }
 
   #grant(claim: Claim): boolean {
@@ -150,15 +241,14 @@ export class WaitQueue {
     this.#assertCanFit(claim);
     this.#assertCanWait(claim);
     this.#cancelPrefetchesFor(claim);
-    if (waiter.hasPriority || !this.#fitsBeside(claim, ({ serial }) => serial < claim.serial))
-      return;
-    waiter.hasPriority = true;
+    if (this.#priorities.has(waiter)) return;
+    if (!this.#fitsBeside(claim, ({ serial }) => serial < claim.serial)) return;
     waiter.horizon = this.#newestSerial + 1;
-    if (this.#priorities++ === 0) this.#restartPriority();
+    if (this.#priorities.add(waiter).size === 1) this.#restartPriority();
   }
 
   #cancelPrefetchesFor(claim: Claim): void {
-    const prefetches = [...this.granted].filter(({ purpose }) => purpose === 'prefetch');
+    const prefetches = this.granted.filter(({ purpose }) => purpose === 'prefetch');
     if (prefetches.length === 0 || !this.#fitsBeside(claim, isWanted)) return;
     if (this.#fitsBeside(claim, () => true)) return;
     for (const prefetch of prefetches) prefetch.cancel(DROPPED);
@@ -188,18 +278,45 @@ export class WaitQueue {
 
   #remove(waiter: Waiter): void {
     clearTimeout(waiter.timer);
-    this.#waiters.delete(waiter);
-    if (!waiter.hasPriority) return;
-    waiter.hasPriority = false;
-    this.#priorities--;
-    this.#restartPriority();
+    this.#listOf(waiter.claim).delete(waiter);
+    this.#forDevice.delete(waiter);
+    if (this.#priorities.delete(waiter)) this.#restartPriority();
+  }
+
+  #logEnd({ serial }: Claim): void {
+    this.#ends.add(serial, performance.now());
+    // Only now does visiting every waiter cost no more than the ends have.
+    if (this.#ends.length <= this.length) return;
+    for (const list of [this.#loads, this.#leases])
+      for (const waiter of list.oldestFirst()) this.#updateProgress(waiter);
+    this.#ends.clear();
+  }
+
+  #updateProgress(waiter: Waiter): void {
+    waiter.progressAt = Math.max(waiter.progressAt, this.#ends.lastBefore(waiter.horizon));
+  }
+
+  /** Ends a wait `timeout` after its last progress. */
+  #startTimer(waiter: Waiter, timeout: number): void {
+    const since = waiter.progressAt;
+    const check = () => {
+      this.#updateProgress(waiter);
+      if (waiter.progressAt === since && this.#isLoadingBefore(waiter.horizon))
+        waiter.progressAt = performance.now();
+      if (waiter.progressAt > since) this.#startTimer(waiter, timeout);
+      else this.#timeOut(waiter, timeout);
+    };
+    // Node keeps a list of timers for each distinct delay.
+    waiter.timer = setTimeout(check, Math.max(0, Math.ceil(since + timeout - performance.now())));
+  }
+
+  #isLoadingBefore(horizon: number): boolean {
+    for (const { serial } of this.loading) if (serial < horizon) return true;
+    return false;
   }
 
   #timeOut(waiter: Waiter, timeout: number): void {
-    const { claim, horizon } = waiter;
-    const isLoading = (other: Claim) =>
-      other.state === 'loading' && isWanted(other) && other.serial < horizon;
-    if ([...this.granted].some(isLoading)) return void waiter.timer?.refresh();
+    const { claim } = waiter;
     try {
       if (!this.#grant(claim)) throw this.#refusal(claim, ` It waited ${timeout} ms in vain.`);
       waiter.settle();
@@ -210,7 +327,8 @@ export class WaitQueue {
   }
 
   #assertCanFit(claim: Claim): void {
-    if (!this.#fitsBeside(claim, () => false)) throw this.#refusal(claim, '', () => false);
+    if (claim.bytesNeeded(isPinned) > this.#freeBeside(claim, this.budget.pinned))
+      throw this.#refusal(claim, '', true);
   }
 
   /** Throws unless what a claim may wait for could make room. */
@@ -222,51 +340,55 @@ export class WaitQueue {
     }
   }
 
+  /** Whether a claim would fit if only pins and the claims that pass a test were left. */
   #fitsBeside(claim: Claim, stays: (other: Claim) => boolean): boolean {
-    const { needed, free } = this.#sizesBeside(claim, stays);
-    return needed <= free;
-  }
-
-  /** What a claim would need and find, if only pins and the claims that pass a test were left. */
-  #sizesBeside(claim: Claim, stays: (other: Claim) => boolean) {
-    const { limit, pinned, device } = this.budget;
-    const others = [...this.granted].filter(stays);
+    const others = this.granted.filter(stays);
     const kept = new Set(others.flatMap(({ entries }) => entries));
     const isCounted = ({ pins, outer }: Entry) =>
       pins > 0 || (outer && (outer.pins > 0 || kept.has(outer)));
     const taken =
-      pinned +
+      this.budget.pinned +
       sumOf(others, ({ ownBytes }) => ownBytes) +
       sumOf([...kept], (entry) => (isCounted(entry) ? 0 : entry.size));
-    return {
-      device: device.ordinal,
-      needed: claim.bytesNeeded((entry) => entry.pins > 0 || kept.has(entry)),
-      free: Math.max(0, Math.min(limit, claim.deviceCapacity ?? limit) - taken),
-    };
+    const needed = claim.bytesNeeded((entry) => isPinned(entry) || kept.has(entry));
+    return needed <= this.#freeBeside(claim, taken);
   }
 
-  #refusal(claim: Claim, detail: string, stays = (_other: Claim) => true): CapacityError {
-    const { given, pinned, limit, all } = this.budget;
+  #freeBeside({ deviceCapacity = Infinity }: Claim, taken: number): number {
+    return Math.max(0, Math.min(this.budget.limit, deviceCapacity) - taken);
+  }
+
+  /** `isHopeless`: it would not fit even if every lease ended. */
+  #refusal(claim: Claim, detail: string, isHopeless = false): CapacityError {
+    const { given, pinned, held, limit, all, device } = this.budget;
     const isDevice = claim.deviceCapacity !== undefined || given > limit + 256;
-    const others = (isDevice ? all : [this.budget]).flatMap(({ queue }) => [...queue.granted]);
-    const leases = others.filter(stays).map((other) => other.describe());
+    const budgets = isHopeless ? [] : isDevice ? all : [this.budget];
+    const others = budgets.flatMap(({ queue }) => queue.granted.sample(MAX_DESCRIBED));
+    const leases = others.slice(0, MAX_DESCRIBED).map((other) => other.describe());
+    const count = sumOf(budgets, ({ queue }) => queue.granted.size);
     const explanation =
       (isDevice ? 'the device is out of memory' : `its budget is ${given}`) +
       (pinned > 0 ? `, and loaded ranges pin ${pinned}.` : '.') +
       detail +
-      inTheWay(leases);
-    const sizes = this.#sizesBeside(claim, stays);
+      inTheWay(leases, count);
+    const needed = claim.bytesNeeded(isHopeless ? isPinned : ({ holds }) => holds > 0);
+    const free = this.#freeBeside(claim, isHopeless ? pinned : held);
     return new CapacityError(
       isDevice ? 'OUT_OF_MEMORY' : 'OVER_BUDGET',
-      { ...sizes, leases },
+      { device: device.ordinal, needed, free, leases },
       explanation,
     );
   }
 }
 
-/** A load never waits for leases, and a lease of pinned ranges keeps nobody out. */
-function mustYield(claim: Claim): boolean {
-  return claim.purpose !== 'load' && claim.bytesNeeded(({ pins }) => pins > 0) > 0;
+/** Pauses a sweep, and gives the time of its next pause. */
+async function rest(): Promise<number> {
+  await new Promise((resolve) => setTimeout(resolve, SWEEP_REST_MS));
+  return performance.now() + SWEEP_WORK_MS;
+}
+
+function isPinned({ pins }: Entry): boolean {
+  return pins > 0;
 }
 
 /** Whether a claim will stay until its owner ends it. */
