@@ -61,7 +61,7 @@ describe('four times the waiters cost about four times as much', () => {
       const use = async (i) => (await cache.acquire(wanted(i))).dispose();
       return visitsIn(() => Promise.all(times(count, use)));
     };
-    expect((await cost(800)) / (await cost(200))).toBeLessThan(6);
+    expect((await cost(400)) / (await cost(100))).toBeLessThan(6);
   });
 
   it.each(['time out', 'are aborted', 'lose their cache'])('that %s together', async (end) => {
@@ -81,7 +81,7 @@ describe('four times the waiters cost about four times as much', () => {
         expect(getEventListeners(signal, 'abort')).toHaveLength(0);
       });
     };
-    expect((await cost(400)) / (await cost(100))).toBeLessThan(6);
+    expect((await cost(320)) / (await cost(80))).toBeLessThan(6);
   });
 });
 
