@@ -12,8 +12,8 @@ let claims = 0;
 export abstract class Claim extends Cancellable {
   /** Orders claims by age. */
   readonly serial = claims++;
-  /** It is `draining` once its owner is done with it, and only queued work is not. */
-  state: 'waiting' | 'loading' | 'held' | 'draining' = 'waiting';
+  /** Set once its owner is done with it, and only queued work is not. */
+  isDraining = false;
   /** The entries that it keeps resident. */
   entries: Entry[] = [];
   /** The bytes that it takes beside them. */

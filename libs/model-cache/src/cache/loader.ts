@@ -53,7 +53,6 @@ export class Loader implements AsyncDisposable {
     const residentBytes = () => sumOf(ranges, ({ bytes }, i) => (entries[i].resident ? bytes : 0));
     const missing = [...new Set(entries.filter(({ resident }) => !resident))];
     const { link } = this.cache.budget;
-    claim.state = 'loading';
     for (const portion of claim.purpose === 'prefetch' ? portionsOf(missing) : [missing]) {
       // An entry that another claim was loading is left to this one if that fails or is cancelled.
       for (let left; (left = portion.filter(({ resident }) => !resident)).length > 0;) {
@@ -69,7 +68,6 @@ export class Loader implements AsyncDisposable {
         await claim.unlessCancelled(loadsOf(left));
       }
     }
-    claim.state = 'held';
     onProgress?.({ bytesDone: bytesTotal, bytesTotal });
   }
 

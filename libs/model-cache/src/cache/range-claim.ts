@@ -74,16 +74,16 @@ export class RangeClaim extends Claim {
   }
 
   describe(): string {
-    const { cache, ranges, first, label, state } = this;
+    const { cache, ranges, first, label, isDraining } = this;
     const lease = describeLease(cache.model, ranges, first, label);
-    return state === 'draining' ? `${lease}, still used by queued work or a graph` : lease;
+    return isDraining ? `${lease}, still used by queued work or a graph` : lease;
   }
 
   /** Lets go of its entries, at once or when some work has settled. Hot path. */
   end(work?: Promise<unknown>): void {
     if (work) {
       const end = () => this.end();
-      this.state = 'draining';
+      this.isDraining = true;
       return void work.then(end, end);
     }
     for (const entry of this.entries) this.cache.letGo(entry);

@@ -230,7 +230,6 @@ export class WaitQueue {
 
   #grant(claim: Claim): boolean {
     if (!claim.tryGrant()) return false;
-    claim.state = 'held';
     claim.grantedAt = this.#tries;
     this.granted.add(claim);
     return true;
@@ -392,6 +391,6 @@ function isPinned({ pins }: Entry): boolean {
 }
 
 /** Whether a claim will stay until its owner ends it. */
-function isWanted({ state, purpose }: Claim): boolean {
-  return state !== 'draining' && purpose !== 'prefetch';
+function isWanted({ isDraining, purpose }: Claim): boolean {
+  return !isDraining && purpose !== 'prefetch';
 }
