@@ -1,8 +1,8 @@
-import { AbortError, type Device, DriverError } from '@warpline/cuda-core';
+import { type Device, DriverError } from '@warpline/cuda-core';
 import { CapacityError, MemoryBudget, paddedBytes, type Reservation } from '@warpline/model-cache';
-import { addAbortListener } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LlmError } from '../errors';
+import { unlessAborted } from '../unless-aborted';
 import type { Stage } from './stage';
 
 /** How long a model waits for memory that no other model is going to give up. */
@@ -180,11 +180,3 @@ export class Residence {
 }
 
 const sum = (values: Iterable<number>) => [...values].reduce((a, b) => a + b, 0);
-
-async function unlessAborted(work: Promise<unknown>, signal: AbortSignal): Promise<void> {
-  let abort!: () => void;
-  const aborted = new Promise<void>((resolve) => (abort = resolve));
-  using _ = addAbortListener(signal, abort);
-  await Promise.race([work, aborted]);
-  if (signal.aborted) throw new AbortError(signal);
-}

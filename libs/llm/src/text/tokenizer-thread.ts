@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { LlmError } from '../errors';
+import { unlessAborted } from '../unless-aborted';
 import type { Vocabulary } from './vocabulary';
 
 /** A call of a tokenizer. */
@@ -23,8 +24,9 @@ export class TokenizerThread {
   constructor(private readonly vocabulary: Vocabulary) {}
 
   run(job: Job, signal: AbortSignal | undefined): Promise<number[]> {
-    const tokens = this.#last.then(() => this.#ask(job, signal));
-    this.#last = Promise.allSettled([tokens]).then(() => undefined);
+    const turn = signal ? unlessAborted(this.#last, signal) : this.#last;
+    const tokens = turn.then(() => this.#ask(job, signal));
+    this.#last = Promise.allSettled([this.#last, tokens]).then(() => undefined);
     return tokens;
   }
 

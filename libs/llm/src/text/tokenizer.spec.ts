@@ -233,6 +233,21 @@ describe('on another thread', () => {
     await expect(tokenizer.encodeAsync(7 as never)).rejects.toMatchObject(refused);
   });
 
+  it('gives up an aborted call before its turn, and keeps the others in theirs', async () => {
+    const tokenizer = await byteLevel();
+    const controller = new AbortController();
+    const ends: unknown[] = [];
+    const encode = (text, signal?) =>
+      tokenizer.encodeAsync(text, { signal }).then(
+        (tokens) => ends.push(tokenizer.decode(tokens)),
+        ({ code }) => ends.push(code),
+      );
+    const calls = [encode('hello'), encode('l', controller.signal), encode('he')];
+    controller.abort();
+    await Promise.all(calls);
+    expect(ends).toEqual(['ABORTED', 'hello', 'he']);
+  });
+
   it('gives up aborted calls, and goes on with the others', async () => {
     const tokenizer = await byteLevel();
     const controller = new AbortController();
