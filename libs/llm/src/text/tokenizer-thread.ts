@@ -1,4 +1,4 @@
-import { ArgumentError, LimitError, throwIfAborted } from '@warpline/cuda-core';
+import { ArgumentError, invalidArgument, LimitError, throwIfAborted } from '@warpline/cuda-core';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
@@ -44,7 +44,8 @@ export class TokenizerThread {
     } catch (error) {
       this.#stop();
       throwIfAborted(signal);
-      throw error;
+      if ((error as Error).name !== 'DataCloneError') throw error;
+      throw invalidArgument('The prompt', 'plain data, with no functions or proxies', job[1]);
     }
     this.#worker.unref();
     this.#idle = setTimeout(() => this.#stop(), IDLE_MS).unref();

@@ -233,6 +233,14 @@ describe('on another thread', () => {
     await expect(tokenizer.encodeAsync(7 as never)).rejects.toMatchObject(refused);
   });
 
+  it('refuses what cannot be sent there', async () => {
+    const tokenizer = await byteLevel();
+    const messages = [{ role: 'user' as const, content: 'a', save: () => undefined }];
+    const refused = refusal('INVALID_ARGUMENT', 'plain data');
+    await expect(tokenizer.encodeChatAsync(messages)).rejects.toEqual(refused);
+    expect(await tokenizer.encodeAsync('hello')).toEqual(tokenizer.encode('hello'));
+  });
+
   it('gives up an aborted call before its turn, and keeps the others in theirs', async () => {
     const tokenizer = await byteLevel();
     const controller = new AbortController();
