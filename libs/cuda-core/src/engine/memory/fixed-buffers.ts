@@ -27,8 +27,9 @@ export function fixBuffer(buffer: ArrayBufferLike, isExternal: boolean): void {
   fixed.add(buffer);
   // Node lets no message take an external buffer, and marking one would keep Warpline from detaching it.
   if (!isExternal && canBePosted(buffer)) markAsUntransferable(buffer);
-  // Before Node 24 the mark does not hold back these two.
-  shieldOnce(Object.getPrototypeOf(buffer), shieldFromTransferMethods);
+  // Before Node 24 the mark does not hold back these two. `--frozen-intrinsics` freezes the prototype.
+  const prototype = Object.getPrototypeOf(buffer);
+  shieldOnce(Object.isFrozen(prototype) ? buffer : prototype, shieldFromTransferMethods);
   shieldOnce(ReadableByteStreamController.prototype, shieldFromByteStreams);
 }
 
@@ -54,21 +55,22 @@ function canBePosted(buffer: ArrayBufferLike): boolean {
 }
 
 /** Under jest, buffers come from two realms. */
-function shieldOnce<T extends object>(prototype: T, shield: (prototype: T) => void): void {
-  if (!shielded.has(prototype)) shield(prototype);
-  shielded.add(prototype);
+function shieldOnce<T extends object>(target: T, shield: (target: T) => void): void {
+  if (!shielded.has(target)) shield(target);
+  shielded.add(target);
 }
 
-function shieldFromTransferMethods(prototype: Record<string, (length?: number) => unknown>): void {
+function shieldFromTransferMethods(target: Record<string, (length?: number) => unknown>): void {
   for (const name of ['transfer', 'transferToFixedLength']) {
-    const transfer = prototype[name];
+    const transfer = target[name];
     if (!transfer) continue;
-    prototype[name] = function (this: ArrayBuffer, length) {
+    const value = function (this: ArrayBuffer, length?: number) {
       if (!fixed.has(this)) return transfer.call(this, length);
       const message =
         'The buffer of pinned, registered or managed memory cannot be transferred. Copy it with slice()';
       throw new StateError('INVALID_STATE', message);
     };
+    Object.defineProperty(target, name, { value, writable: true, configurable: true });
   }
 }
 

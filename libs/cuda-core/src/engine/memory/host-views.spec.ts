@@ -106,3 +106,14 @@ it('lets a WebAssembly memory grow after it has been registered', () => {
     return memory.grow(1);`);
   expect(pages).toBe(1);
 });
+
+it('gives views that cannot be transferred where the prototype of buffers is frozen', () => {
+  const lengths = inProcess(`
+    Object.freeze(ArrayBuffer.prototype);
+    const ctx = w.openCuda().device(0).primaryContext();
+    return [ctx.allocPinned(w.u8, 4), ctx.register(new Uint8Array(4))].map(({ view }) => {
+      try { view.buffer.transfer(); } catch {}
+      return view.length;
+    });`);
+  expect(lengths).toEqual([4, 4]);
+});
