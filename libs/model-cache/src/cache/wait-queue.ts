@@ -1,11 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { CapacityError } from '../errors';
-import { sumOf } from '../range';
 import { type Claim, ClaimSet } from './claim';
 import type { DeviceBudget } from './device-budget';
 import { EndLog } from './end-log';
-import type { Entry } from './entry';
-import { inTheWay } from './lease';
+import { assertCanFit, assertCanWait, fitsBeside, isPinned, isWanted, refusal } from './fit';
 import { DEFAULT_TIMEOUT_MS } from './options';
 import { type Waiter, WaiterList } from './waiter-list';
 
@@ -18,8 +15,6 @@ const LEASES_PER_EVENT = 16;
 /** A sweep works and rests by turns, which bounds its share of the event loop. */
 const SWEEP_WORK_MS = 1;
 const SWEEP_REST_MS = 10;
-/** Thousands of waiters may fail together, behind thousands of leases. */
-const MAX_DESCRIBED = 64;
 
 /** Nobody sees it: a prefetch that fails resolves to false. */
 const DROPPED = new Error('There is no room to prefetch');
@@ -80,14 +75,14 @@ export class WaitQueue {
   async admit(claim: Claim, timeout = DEFAULT_TIMEOUT_MS): Promise<void> {
     if (this.tryAdmit(claim)) return;
     if (claim.purpose === 'prefetch') throw DROPPED;
-    this.#assertCanFit(claim);
+    assertCanFit(claim);
     if (this.budget.askForRoom(claim) && claim.purpose === 'load') {
       // It would not wait for them, but they may make way at once.
       await nextTurn();
       claim.throwIfCancelled();
       if (this.#grant(claim)) return;
     }
-    this.#assertCanWait(claim);
+    assertCanWait(claim);
     this.#tries++;
     await new Promise<void>((resolve, reject) => {
       const cancel = () => {
@@ -237,19 +232,19 @@ export class WaitQueue {
 
   #judge(waiter: Waiter): void {
     const { claim } = waiter;
-    this.#assertCanFit(claim);
-    this.#assertCanWait(claim);
+    assertCanFit(claim);
+    assertCanWait(claim);
     this.#cancelPrefetchesFor(claim);
     if (this.#priorities.has(waiter)) return;
-    if (!this.#fitsBeside(claim, ({ serial }) => serial < claim.serial)) return;
+    if (!fitsBeside(claim, ({ serial }) => serial < claim.serial)) return;
     waiter.horizon = this.#newestSerial + 1;
     if (this.#priorities.add(waiter).size === 1) this.#restartPriority();
   }
 
   #cancelPrefetchesFor(claim: Claim): void {
     const prefetches = this.granted.filter(({ purpose }) => purpose === 'prefetch');
-    if (prefetches.length === 0 || !this.#fitsBeside(claim, isWanted)) return;
-    if (this.#fitsBeside(claim, () => true)) return;
+    if (prefetches.length === 0 || !fitsBeside(claim, isWanted)) return;
+    if (fitsBeside(claim, () => true)) return;
     for (const prefetch of prefetches) prefetch.cancel(DROPPED);
   }
 
@@ -317,66 +312,12 @@ export class WaitQueue {
   #timeOut(waiter: Waiter, timeout: number): void {
     const { claim } = waiter;
     try {
-      if (!this.#grant(claim)) throw this.#refusal(claim, ` It waited ${timeout} ms in vain.`);
+      if (!this.#grant(claim)) throw refusal(claim, ` It waited ${timeout} ms in vain.`);
       waiter.settle();
     } catch (error) {
       waiter.settle(error as Error);
     }
     this.budget.roomChanged();
-  }
-
-  #assertCanFit(claim: Claim): void {
-    if (claim.bytesNeeded(isPinned) > this.#freeBeside(claim, this.budget.pinned))
-      throw this.#refusal(claim, '', true);
-  }
-
-  /** Throws unless what a claim may wait for could make room. */
-  #assertCanWait(claim: Claim): void {
-    const { all } = this.budget;
-    const mayChange = all.some((budget) => budget.queue.granted.size > 0 || budget.isUnmapping);
-    if (!mayChange || (claim.purpose === 'load' && !this.#fitsBeside(claim, isWanted))) {
-      throw this.#refusal(claim, '');
-    }
-  }
-
-  /** Whether a claim would fit if only pins and the claims that pass a test were left. */
-  #fitsBeside(claim: Claim, stays: (other: Claim) => boolean): boolean {
-    const others = this.granted.filter(stays);
-    const kept = new Set(others.flatMap(({ entries }) => entries));
-    const isCounted = ({ pins, outer }: Entry) =>
-      pins > 0 || (outer && (outer.pins > 0 || kept.has(outer)));
-    const taken =
-      this.budget.pinned +
-      sumOf(others, ({ ownBytes }) => ownBytes) +
-      sumOf([...kept], (entry) => (isCounted(entry) ? 0 : entry.size));
-    const needed = claim.bytesNeeded((entry) => isPinned(entry) || kept.has(entry));
-    return needed <= this.#freeBeside(claim, taken);
-  }
-
-  #freeBeside({ deviceCapacity = Infinity }: Claim, taken: number): number {
-    return Math.max(0, Math.min(this.budget.limit, deviceCapacity) - taken);
-  }
-
-  /** `isHopeless`: it would not fit even if every lease ended. */
-  #refusal(claim: Claim, detail: string, isHopeless = false): CapacityError {
-    const { given, pinned, held, limit, all, device } = this.budget;
-    const isDevice = claim.deviceCapacity !== undefined || given > limit + 256;
-    const budgets = isHopeless ? [] : isDevice ? all : [this.budget];
-    const others = budgets.flatMap(({ queue }) => queue.granted.sample(MAX_DESCRIBED));
-    const leases = others.slice(0, MAX_DESCRIBED).map((other) => other.describe());
-    const count = sumOf(budgets, ({ queue }) => queue.granted.size);
-    const explanation =
-      (isDevice ? 'the device is out of memory' : `its budget is ${given}`) +
-      (pinned > 0 ? `, and loaded ranges pin ${pinned}.` : '.') +
-      detail +
-      inTheWay(leases, count);
-    const needed = claim.bytesNeeded(isHopeless ? isPinned : ({ holds }) => holds > 0);
-    const free = this.#freeBeside(claim, isHopeless ? pinned : held);
-    return new CapacityError(
-      isDevice ? 'OUT_OF_MEMORY' : 'OVER_BUDGET',
-      { device: device.ordinal, needed, free, leases },
-      explanation,
-    );
   }
 }
 
@@ -384,13 +325,4 @@ export class WaitQueue {
 async function rest(): Promise<number> {
   await new Promise((resolve) => setTimeout(resolve, SWEEP_REST_MS));
   return performance.now() + SWEEP_WORK_MS;
-}
-
-function isPinned({ pins }: Entry): boolean {
-  return pins > 0;
-}
-
-/** Whether a claim will stay until its owner ends it. */
-function isWanted({ isDraining, purpose }: Claim): boolean {
-  return !isDraining && purpose !== 'prefetch';
 }
