@@ -26,7 +26,7 @@ describe('freeing', () => {
 
   scoped('leaves no temporary of an operation, even one that fails', async () => {
     using x = await np.from([3, 1, 2, 1]);
-    const results = [x.sort(), x.topk(2).values, x.matmul(x), x.cumulativeSum()];
+    const results = [x.sort(), ...Object.values(x.topk(2)), x.matmul(x), x.cumulativeSum()];
     expect(() => x.astype('int8').add(np.zeros(3))).toThrow('[4] and [3]');
     const before = np.stats.bytes;
     await np.scope(async () => void [await x.unique(), await x.histogram(), await x.nonzero()]);

@@ -8,7 +8,7 @@ function inBareProcess(body: string, flags: string[] = []) {
   const input = `
     const { Worker } = require('node:worker_threads');
     const native = ${JSON.stringify(native)};
-    (async () => { ${body} })().then(console.log);`;
+    (async () => { ${body} })().then((result) => console.log(String(result)));`;
   const options = { input, encoding: 'utf8', timeout: 55_000 } as const;
   const { status, stdout, stderr } = spawnSync(process.execPath, [...flags, '-'], options);
   expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
