@@ -145,7 +145,7 @@ function end(loan: Loan, pending: Promise<void>[]): void {
 /** A stream cannot be asked while a graph is being captured, and that graph may use the ranges. */
 function isIdle(stream: Stream): boolean {
   try {
-    return stream.done;
+    return stream.knownIdle || stream.done;
   } catch {
     return false;
   }

@@ -190,6 +190,19 @@ describe('streams', () => {
     expect(codeOf(() => rig.ctx.createStream({ priority: highest - 1 }))).toBe('INVALID_ARGUMENT');
   });
 
+  it('are known to be idle only while no work can be under way', async () => {
+    using stream = rig.ctx.createStream();
+    const seen = [stream.knownIdle];
+    const latch = rig.hold(stream);
+    seen.push(stream.knownIdle);
+    latch.release();
+    await stream.synchronize();
+    seen.push(stream.knownIdle);
+    stream.capture(() => void seen.push(stream.knownIdle)).dispose();
+    void stream.handle;
+    expect([...seen, stream.knownIdle]).toEqual([true, false, true, false, false]);
+  });
+
   it('can be wrapped, see their owner’s work, and outlive the wrapper', async () => {
     using owner = rig.ctx.createStream();
     const wrapped = rig.ctx.wrapStream(owner.handle);

@@ -76,6 +76,15 @@ export class Stream extends Resource {
     return this.fence().done;
   }
 
+  /**
+   * Whether it is known to have no work, without asking the driver as {@link Stream.done} does. It is
+   * false during a capture, and once work could have been queued through its `handle`.
+   */
+  get knownIdle(): boolean {
+    const { completed, issued, exposed, runtime } = this.timeline;
+    return completed === issued && !exposed && !runtime.capture;
+  }
+
   /** Marks the work queued so far, to be awaited or waited for by another stream. */
   fence(): Fence {
     this.#catchUp();
