@@ -2,13 +2,7 @@
 import { tuning } from '../transfer/tuning';
 
 if (process.env.WARPLINE_TEST_BACKEND !== 'cuda') {
-  for (const size of [
-    'slotBytes',
-    'slotShareBytes',
-    'shareBytes',
-    'laneBytes',
-    'inlineCopyBytes',
-  ] as const) {
-    tuning[size] /= 8;
+  for (const size of ['slotBytes', 'shareBytes', 'laneBytes', 'inlineCopyBytes'] as const) {
+    tuning[size] /= 16;
   }
 }

@@ -51,7 +51,7 @@ class FileChunk implements Chunk {
   }
 
   fill(address: number, done: Done): void {
-    this.threads.run(sharesOf(this.#reads, tuning.slotShareBytes, address), done);
+    this.threads.run(sharesOf(this.#reads, tuning.shareBytes, address), done);
   }
 
   fillSync(address: number): void {

@@ -68,7 +68,7 @@ function sharesOfCopy(ends: Ends, bytes: number, shareBytes: number): Share[] {
 function copyOnHost({ runtime }: Timeline, ends: Ends, bytes: number, done: Done): void {
   if (bytes > tuning.inlineCopyBytes)
     return facilitiesOf(runtime).memoryThreads.run(
-      sharesOfCopy(ends, bytes, tuning.slotShareBytes),
+      sharesOfCopy(ends, bytes, tuning.shareBytes),
       done,
     );
   libc().memcpy(...ends(), bytes);

@@ -2,6 +2,7 @@ import { addressOf } from '../native/host-memory';
 import type { Timeline } from '../engine/queue/timeline';
 import type { Slot } from './staging-ring';
 import { type Done, Transfer } from './transfer';
+import { tuning } from './tuning';
 
 /** Bytes that go from `at` in a slot to `pointer` on the device. */
 export interface SlotCopy {
@@ -34,7 +35,7 @@ export class Inbound extends Transfer {
 
   advance(): boolean {
     this.startChunks(
-      () => this.#next?.bytes ?? 0,
+      () => (this.#filling.size < tuning.fillingSlots ? (this.#next?.bytes ?? 0) : 0),
       (slot) => this.#fill(this.#take() as Chunk, slot),
     );
     return this.error !== undefined || (!this.#next && this.#filling.size === 0);
@@ -77,6 +78,8 @@ export class Inbound extends Transfer {
         if (!this.#filling.delete(chunk) || this.error) return slot.release();
         this.deviceJob(copy, () => {
           slot.release();
+          // A full ring takes longer to drain than the poller stays eager.
+          this.timeline.runtime.poller.wake();
           this.#report(chunk);
         });
       },

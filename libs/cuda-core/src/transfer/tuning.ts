@@ -1,20 +1,8 @@
-import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 
 const MIB = 1024 * 1024;
 /** One core is left for the event loop. */
 const threads = Math.max(2, Math.min(15, availableParallelism() - 1));
-
-function l3Bytes(): number {
-  try {
-    return 1024 * parseInt(readFileSync('/sys/devices/system/cpu/cpu0/cache/index3/size', 'utf8'));
-  } catch {
-    return 0;
-  }
-}
-
-/** Larger parts take fewer calls, and outlast a garbage collection, if the CPU's cache has room for them. */
-const part = l3Bytes() > 200 * MIB ? 2 * MIB : MIB;
 
 /** The sizes of the transfer engine. */
 export const tuning = {
@@ -23,18 +11,18 @@ export const tuning = {
   /** They end after this long without work. */
   idleMs: 30_000,
   /** Each copy leaves the link idle for some microseconds, which smaller slots would not hide. */
-  slotBytes: 4 * part,
+  slotBytes: 8 * MIB,
+  /** Enough to keep the threads and the link busy through a garbage collection. */
+  slots: 4 + Math.ceil(threads * 0.6),
+  /** What one transfer fills at once. The rest are made only if copies queue up, which hides their pinning. */
+  fillingSlots: Math.ceil(threads * 0.6),
   /**
-   * Just enough to keep the threads and the link busy. A ring that fits in the CPU's cache spares
-   * the memory bus two of a byte's three trips.
+   * What one thread moves at a time. Several share a slot, so that few are in use. Less than a huge
+   * page would have two threads fault in the same one.
    */
-  slots: 4 + Math.ceil(threads * 0.4),
-  /** What one thread moves into or out of a slot at a time. Several share one, so that few are in use. */
-  slotShareBytes: part,
-  /** The same for other memory. Less than a huge page would have two threads fault in the same one. */
   shareBytes: 2 * MIB,
   /** What a thread is given ahead, so that it never waits for the event loop. It is at least two shares. */
-  laneBytes: 2 * part,
+  laneBytes: 4 * MIB,
   smallSlotBytes: 64 * 1024,
   smallSlots: 64,
   /** Host copies up to this size are quicker on the calling thread. */
