@@ -43,13 +43,18 @@ export async function allEnded(points: readonly Point[]): Promise<void> {
  * needs it. It never refers to the public object, so that a dropped one can be collected.
  */
 export class Lifetime {
-  disposed = false;
-  released = false;
+  // Only declared, for the reason that DeviceSlice gives.
+  declare readonly runtime: Runtime;
+  declare readonly label: string;
+  declare readonly parent: Lifetime | undefined;
+  declare readonly cleanup: Cleanup;
+  declare disposed: boolean;
+  declare released: boolean;
   /** Graphs and transfers that need the resource whatever its owner does. */
-  holds = 0;
+  declare holds: number;
   /** How many of the holds are graphs'. Only the program can end those, so nothing waits for them. */
-  graphs = 0;
-  children: Set<Lifetime> | undefined;
+  declare graphs: number;
+  declare children: Set<Lifetime> | undefined;
   #onReleased: (() => void)[] | undefined;
 
   // The latest use is kept apart from the map so that the usual case costs one comparison.
@@ -57,12 +62,14 @@ export class Lifetime {
   #lastSequence = 0;
   #earlierUses: Map<Timeline, number> | undefined;
 
-  constructor(
-    readonly runtime: Runtime,
-    readonly label: string,
-    readonly parent: Lifetime | undefined,
-    readonly cleanup: Cleanup = {},
-  ) {
+  constructor(runtime: Runtime, label: string, parent?: Lifetime, cleanup: Cleanup = {}) {
+    this.runtime = runtime;
+    this.label = label;
+    this.parent = parent;
+    this.cleanup = cleanup;
+    this.disposed = this.released = false;
+    this.holds = this.graphs = 0;
+    this.children = undefined;
     if (parent) (parent.children ??= new Set()).add(this);
     else freeWhenWorkerEnds(this);
   }
