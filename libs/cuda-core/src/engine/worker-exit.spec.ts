@@ -93,12 +93,14 @@ it('lets a worker exit behind a resident kernel, and frees nothing under it', ()
 it('leaves no descriptor or memory when workers end in the middle of transfers', () => {
   const file = sandbox.path('bytes');
   writeFileSync(file, Buffer.alloc(20e6));
+  // Far more than other tests' processes take of a GPU meanwhile.
+  const arrayBytes = (onGpu ? 12 : 1) * 2 ** 30;
   const script = `
     const { parentPort, workerData: { library, ending } } = require('node:worker_threads');
     const w = require(library);
     const ctx = w.openCuda().device(0).primaryContext();
     const fd = require('node:fs').openSync(${JSON.stringify(file)}, 'r');
-    const into = ctx.alloc(w.u8, 2 ** 30).slice(0, 20e6);
+    const into = ctx.alloc(w.u8, ${arrayBytes}).slice(0, 20e6);
     ctx.allocPinned(w.u8, 2 ** 26).view.fill(1);
     ctx.reserve(w.u8, 2 ** 28).grow(2 ** 28);
     const stream = ctx.createStream();
@@ -127,9 +129,9 @@ it('leaves no descriptor or memory when workers end in the middle of transfers',
     }
     return states;`);
   expect(later.map(({ descriptors }) => descriptors)).toEqual(Array(3).fill(first.descriptors));
-  // One worker's pinned array alone would pass this limit. Other programs may be using a GPU.
+  // One worker's pinned array alone would pass this limit.
   expect(later[2].host - first.host).toBeLessThan(2 ** 26);
-  expect(first.free - later[2].free).toBeLessThan((onGpu ? 3 : 1) * 2 ** 30);
+  expect(first.free - later[2].free).toBeLessThan(0.75 * arrayBytes);
 });
 
 describeGiven(onGpu ? undefined : 'a GPU', 'a terminated worker', () => {
