@@ -8,6 +8,7 @@ const HEADLINES = [
   ['llm', 'A prompt of 4096 tokens, 8b-Q4_K_M'],
   ['llm', 'A prompt of 4096 tokens, 8b-BF16'],
   ['experts', 'resident'],
+  ['experts', 'skewed'],
   ['arrays', 'chain'],
   ['arrays', 'sort'],
   ['gpu', 'launch'],
