@@ -23,6 +23,7 @@ export {
   throwIfAborted,
   toSize,
 } from './base/checks';
+export { firstWhere } from './base/first-where';
 export { roundUp } from './base/round-up';
 export type { Owned, Resource } from './api/resource';
 

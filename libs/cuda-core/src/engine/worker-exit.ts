@@ -1,5 +1,6 @@
 import * as timers from 'node:timers';
 import { isMainThread } from 'node:worker_threads';
+import { sleepSync } from '../base/sleep-sync';
 import type { DeviceState } from './context/device-state';
 import { CUresult } from '../driver/generated/enums';
 import { leftovers } from '../native/leftovers';
@@ -47,8 +48,7 @@ function freeAll(): void {
   const runtimes = new Set([...roots].map(({ runtime }) => runtime));
   const devices = [...runtimes].flatMap((runtime) => [...runtime.devices.values()]);
   const deadline = now() + PATIENCE_MS;
-  const sleeper = new Int32Array(new SharedArrayBuffer(4));
-  while (devices.some(isRunning) && now() < deadline) Atomics.wait(sleeper, 0, 0, 1);
+  while (devices.some(isRunning) && now() < deadline) sleepSync(1);
   for (const device of devices) {
     if (isRunning(device)) continue;
     // The event loop will not turn again, so work that is still on the host is dropped, as by a fault.
@@ -60,7 +60,7 @@ function freeAll(): void {
   const { list } = leftovers;
   if (!list || devices.some(isRunning)) return;
   const patience = now() + READ_PATIENCE_MS;
-  while (!sweepList(list, () => true) && now() < patience) Atomics.wait(sleeper, 0, 0, 1);
+  while (!sweepList(list, () => true) && now() < patience) sleepSync(1);
 }
 
 /** Frees that would wait for this thread's kernels are put off until a quiet moment. */

@@ -1,4 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
+import { sleepSync } from '../base/sleep-sync';
 import type { Driver } from '../driver/seam';
 import { HostThread } from './host-thread';
 import { leftovers } from './leftovers';
@@ -49,7 +50,7 @@ async function start(driver: Driver, entry: Entry, device: number): Promise<() =
   };
   // The driver's exit handlers must not run while it is starting.
   const finish = () => {
-    while (!hasEnded()) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
+    while (!hasEnded()) sleepSync(1);
   };
   process.prependListener('exit', finish);
   while (!hasEnded()) await setTimeout(1);

@@ -1,4 +1,5 @@
 import * as threads from 'node:worker_threads';
+import { sleepSync } from '../base/sleep-sync';
 
 /**
  * What a worker inherits. A key names one cause of its being stopped: its own termination, or the
@@ -53,10 +54,6 @@ function guardStops(node: typeof threads, name: string, above?: Lineage): Lineag
   return lineage;
 }
 
-function sleep(milliseconds?: number): void {
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, milliseconds);
-}
-
 /**
  * Has a main thread that did not import Warpline run `guardStops`. A worker cannot put off being stopped,
  * and an inspector session, which opens no port, is its one way to run code on another thread.
@@ -77,7 +74,7 @@ function guardMainThread(): Lineage | undefined {
     session.disconnect();
     let answer;
     for (let waited = 0; !answer && waited < ANSWER_MS; waited++) {
-      sleep(1);
+      sleepSync(1);
       answer = threads.receiveMessageOnPort(channel as never);
     }
     channel.close();
@@ -124,5 +121,5 @@ export function uninterrupted<T>(work: () => T): T {
   } finally {
     entered = false;
   }
-  for (;;) sleep();
+  for (;;) sleepSync();
 }

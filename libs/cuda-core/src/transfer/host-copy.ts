@@ -51,8 +51,8 @@ function addressWithin(array: ArrayBufferView, offset: number, bytes: number): n
 /** Asked as each share starts, so that it can notice a buffer that has gone. */
 type Ends = () => [to: number, from: number];
 
-function sharesOfCopy(ends: Ends, bytes: number, shareBytes: number): Share[] {
-  return inShares(bytes, shareBytes, (at, bytes) => ({
+function sharesOfCopy(ends: Ends, bytes: number): Share[] {
+  return inShares(bytes, tuning.shareBytes, (at, bytes) => ({
     bytes,
     start(thread) {
       const [to, from] = ends();
@@ -67,10 +67,7 @@ function sharesOfCopy(ends: Ends, bytes: number, shareBytes: number): Share[] {
 
 function copyOnHost({ runtime }: Timeline, ends: Ends, bytes: number, done: Done): void {
   if (bytes > tuning.inlineCopyBytes)
-    return facilitiesOf(runtime).memoryThreads.run(
-      sharesOfCopy(ends, bytes, tuning.shareBytes),
-      done,
-    );
+    return facilitiesOf(runtime).memoryThreads.run(sharesOfCopy(ends, bytes), done);
   libc().memcpy(...ends(), bytes);
   done();
 }
@@ -80,12 +77,7 @@ function transferOf(timeline: Timeline, to: Span, source: ArrayBufferView): Tran
     return new Inbound(timeline, false, chunksOf(source, to, timeline));
   const ends: Ends = () => [hostAddressOf(to), addressWithin(source, 0, to.bytes)];
   const { memoryThreads } = facilitiesOf(timeline.runtime);
-  return new PinnedFill(
-    timeline,
-    [to],
-    memoryThreads,
-    sharesOfCopy(ends, to.bytes, tuning.shareBytes),
-  );
+  return new PinnedFill(timeline, [to], memoryThreads, sharesOfCopy(ends, to.bytes));
 }
 
 function* chunksOf(

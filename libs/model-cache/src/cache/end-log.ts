@@ -1,3 +1,5 @@
+import { firstWhere } from '@warpline/cuda-core';
+
 /** When claims ended, so that each end need not visit the waiters for which it is progress. */
 export class EndLog {
   /** Both fields rise, since an end makes the earlier ends of younger claims irrelevant. */
@@ -16,12 +18,7 @@ export class EndLog {
   /** When a claim older than `serial` last ended. */
   lastBefore(serial: number): number {
     const ends = this.#ends;
-    let older = 0;
-    for (let high = ends.length; older < high;) {
-      const middle = (older + high) >> 1;
-      if (ends[middle].serial < serial) older = middle + 1;
-      else high = middle;
-    }
+    const older = firstWhere(ends, (end) => end.serial >= serial);
     return older > 0 ? ends[older - 1].at : -Infinity;
   }
 

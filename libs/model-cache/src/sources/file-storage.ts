@@ -1,4 +1,4 @@
-import { type FileRange, FileReadError } from '@warpline/cuda-core';
+import { type FileRange, FileReadError, firstWhere } from '@warpline/cuda-core';
 import { sumOf } from '../range';
 import { type SourceFile, unreadable } from './source-file';
 import type { DeviceBytes, Piece, Storage, TransferOptions } from './storage';
@@ -96,12 +96,8 @@ export class FileStorage implements Storage {
 
   #fileAt(offset: number): PlacedFile {
     const starts = this.#starts;
-    let index = 0;
-    for (let high = this.#files.length - 1; index < high;) {
-      const middle = (index + high + 1) >> 1;
-      if (starts[middle] <= offset) index = middle;
-      else high = middle - 1;
-    }
+    const next = firstWhere(starts, (start) => start > offset);
+    const index = Math.min(next, this.#files.length) - 1;
     return { file: this.#files[index], start: starts[index], stop: starts[index + 1] };
   }
 }

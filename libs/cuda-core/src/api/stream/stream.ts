@@ -39,14 +39,12 @@ export class Stream extends Resource {
   readonly context: Context;
   /** @internal */
   readonly timeline: Timeline;
-  readonly #wrapped: boolean;
 
   /** @internal A context's own stream shares its lifetime. */
   constructor(context: Context, timeline: Timeline, lifetime?: Lifetime, wrapped = false) {
     super(lifetime ?? context.lifetime, lifetime !== undefined);
     this.context = context;
     this.timeline = timeline;
-    this.#wrapped = wrapped;
     timeline.exposed = wrapped;
   }
 
@@ -112,8 +110,7 @@ export class Stream extends Resource {
     const { timeline } = this;
     this.lifetime.assertAlive();
     timeline.runtime.assertNotCapturing('query or wait for a stream');
-    if (this.#wrapped || timeline.exposed || timeline.completed === timeline.issued)
-      timeline.mark();
+    if (timeline.exposed || timeline.completed === timeline.issued) timeline.mark();
   }
 
   /**

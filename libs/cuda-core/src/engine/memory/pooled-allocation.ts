@@ -1,4 +1,5 @@
 import { isOutOfMemory } from '../../base/errors';
+import { sleepSync } from '../../base/sleep-sync';
 import type { ContextState } from '../context/context-state';
 import { allEnded, type Cleanup } from '../lifetime';
 import { now } from '../poller';
@@ -82,9 +83,9 @@ export class PooledAllocation extends Allocation {
 
   /** It gives up in the end, since the work may be waiting for this thread. */
   #outwait(previous: Timeline, sequence: number): boolean {
-    const [deadline, sleeper] = [now() + PATIENCE_MS, new Int32Array(new SharedArrayBuffer(4))];
+    const deadline = now() + PATIENCE_MS;
     previous.pin(sequence);
-    while (!previous.isDone(sequence) && now() < deadline) Atomics.wait(sleeper, 0, 0, 0.1);
+    while (!previous.isDone(sequence) && now() < deadline) sleepSync(0.1);
     return previous.isDone(sequence);
   }
 
