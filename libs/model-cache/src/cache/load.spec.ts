@@ -270,6 +270,13 @@ describe('a batch that fails leaves the cache as it was', () => {
     await expectBytes(batch[2]);
   });
 
+  it('memory that is free a moment after the driver refused it fails nothing', async () => {
+    const { cache, driver, expectBytes } = await simulatedCache({}, {}, 8 * MiB);
+    driver.failNext('cuMemCreate', 'CUDA_ERROR_OUT_OF_MEMORY');
+    await cache.load(batch);
+    for (const wanted of batch) await expectBytes(wanted);
+  });
+
   it('disposal stops it, and returns all memory', async () => {
     const { cache, driver } = await simulatedCache({}, {}, 8 * MiB);
     const loading = cache.load(batch, undefined, { onProgress: () => cache.dispose() });

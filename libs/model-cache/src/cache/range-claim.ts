@@ -114,6 +114,8 @@ export class RangeClaim extends Claim {
       } catch (error) {
         if (!(error instanceof DriverError && error.code === 'OUT_OF_MEMORY')) throw error;
       }
+      // Another process may have freed memory since the driver refused.
+      if (failures === 0 && this.context.memoryInfo().free >= bytes) continue;
       if (!this.relieveDevice(bytes, failures > 0)) return false;
     }
     return true;
