@@ -24,11 +24,15 @@ export const MAX_CALLS = 8;
 /** One more step waits for the next call, and the thread may not yet have left the last that ended. */
 const STEPS = MAX_CALLS + 2;
 /** Ending a thread unwinds its stack, from a signal's handler. */
-const CONTEXT_BYTES = ROOM.ucontext_t + 32 * 1024;
+const CONTEXT_STACK_BYTES = 34 * 1024;
+const CONTEXT_BYTES = CONTEXT_STACK_BYTES + ROOM.ucontext_t + 2 * ROOM.uv_fs_t;
 
-// A step's memory: a read's request and its `uv_buf_t`, then three contexts.
-const BUFFER = ROOM.uv_fs_t;
-const [WAIT, CALL, REPORT, STEP_BYTES] = [0, 1, 2, 3].map((i) => 4096 + i * CONTEXT_BYTES);
+// A step is three contexts. Each lies just above its stack, so that making it faults in one page.
+// A read's `uv_buf_t` and request follow the last.
+const [WAIT, CALL, REPORT] = [0, 1, 2].map((i) => i * CONTEXT_BYTES + CONTEXT_STACK_BYTES);
+const BUFFER = REPORT + ROOM.ucontext_t;
+const REQUEST = BUFFER + 16;
+const STEP_BYTES = 3 * CONTEXT_BYTES;
 
 // A thread's memory: its handle, attributes and two semaphores, its steps, and its first stack.
 const ATTRIBUTES = 64;
@@ -133,10 +137,10 @@ export class HostThread {
   /** Queues a `pread`. It goes through libuv, which keeps the count or the error for {@link bytesRead}. */
   read(fd: number, fileOffset: number, bytes: number, to: number): void {
     const step = this.#waiting;
-    const request = this.#address + step;
+    const at = this.#address + step;
     writeInteger64(this.#memory, step + BUFFER, to);
     writeInteger64(this.#memory, step + BUFFER + 8, bytes);
-    this.#queue(system().entries.read, [0, request, fd, request + BUFFER, 1, fileOffset, 0]);
+    this.#queue(system().entries.read, [0, at + REQUEST, fd, at + BUFFER, 1, fileOffset, 0]);
   }
 
   /**
@@ -173,7 +177,7 @@ export class HostThread {
 
   /** What the read just collected gave: its count, or minus its `errno`. */
   get bytesRead(): number {
-    return system().resultOf(this.#address + (this.#lastEnded as number));
+    return system().resultOf(this.#address + (this.#lastEnded as number) + REQUEST);
   }
 
   /** Tells an idle thread to end. Call it until it says that it has, and its memory has been freed. */
@@ -190,7 +194,8 @@ export class HostThread {
 
   #queue(entry: number, args: number[], stack?: Stack): void {
     const { entries, post } = system();
-    const [step, next] = [this.#waiting, this.#waitingStep()];
+    const step = this.#waiting;
+    const next = this.#waitingStep();
     this.#link(step + CALL, entry, args, step + REPORT, stack);
     this.#link(step + REPORT, entries.post, [this.#address + ENDED], next + WAIT);
     this.#waiting = next;
@@ -215,17 +220,18 @@ export class HostThread {
   /** Makes a context call a function and then go on to another context. Hot path. */
   #link(at: number, entry: number, args: number[], next: number, stack?: Stack): void {
     const context = this.#address + at;
-    const [a = 0, b = 0, c = 0, d = 0, e = 0, f = 0, g = 0] = args;
+    // An array pattern would iterate, which costs more than the call until V8 has optimised it.
+    const { 0: a = 0, 1: b = 0, 2: c = 0, 3: d = 0, 4: e = 0, 5: f = 0, 6: g = 0 } = args;
     writeInteger64(this.#memory, at + UCONTEXT.uc_link, this.#address + next);
     writeInteger64(
       this.#memory,
       at + UCONTEXT['uc_stack.ss_sp'],
-      stack?.address ?? context + ROOM.ucontext_t,
+      stack?.address ?? context - CONTEXT_STACK_BYTES,
     );
     writeInteger64(
       this.#memory,
       at + UCONTEXT['uc_stack.ss_size'],
-      stack?.bytes ?? CONTEXT_BYTES - ROOM.ucontext_t,
+      stack?.bytes ?? CONTEXT_STACK_BYTES,
     );
     system().makecontext(context, entry, args.length, a, b, c, d, e, f, g);
   }

@@ -2,7 +2,13 @@
 import { tuning } from '../transfer/tuning';
 
 if (process.env.WARPLINE_TEST_BACKEND !== 'cuda') {
-  for (const size of ['slotBytes', 'shareBytes', 'laneBytes', 'inlineCopyBytes'] as const) {
+  for (const size of [
+    'slotBytes',
+    'shareBytes',
+    'readBytes',
+    'laneBytes',
+    'inlineCopyBytes',
+  ] as const) {
     tuning[size] /= 16;
   }
 }

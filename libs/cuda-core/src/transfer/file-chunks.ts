@@ -1,7 +1,7 @@
 import type { Span } from '../engine/memory/queued-writes';
 import { type Read, sharesOf } from './file-reader';
 import type { Chunk, SlotCopy } from './inbound';
-import type { ThreadPool } from './thread-pool';
+import type { Queued, ThreadPool } from './thread-pool';
 import type { Done } from './transfer';
 import { tuning } from './tuning';
 
@@ -50,8 +50,8 @@ class FileChunk implements Chunk {
     return bytes;
   }
 
-  fill(address: number, done: Done): void {
-    this.threads.run(sharesOf(this.#reads, tuning.shareBytes, address), done);
+  fill(address: number, done: Done): Queued {
+    return this.threads.run(sharesOf(this.#reads, tuning.readBytes, address), done);
   }
 
   fillSync(address: number): void {

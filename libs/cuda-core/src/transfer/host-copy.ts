@@ -9,7 +9,7 @@ import { facilitiesOf } from './facilities';
 import { type Chunk, Inbound } from './inbound';
 import { Outbound } from './outbound';
 import { hostAddressOf, PinnedFill } from './pinned-fill';
-import { inShares, type Share } from './thread-pool';
+import { inShares, type Queued, type Share } from './thread-pool';
 import { type Done, type Transfer } from './transfer';
 import { tuning } from './tuning';
 
@@ -65,11 +65,17 @@ function sharesOfCopy(ends: Ends, bytes: number): Share[] {
   }));
 }
 
-function copyOnHost({ runtime }: Timeline, ends: Ends, bytes: number, done: Done): void {
+function copyOnHost(
+  { runtime }: Timeline,
+  ends: Ends,
+  bytes: number,
+  done: Done,
+): Queued | undefined {
   if (bytes > tuning.inlineCopyBytes)
     return facilitiesOf(runtime).memoryThreads.run(sharesOfCopy(ends, bytes), done);
   libc().memcpy(...ends(), bytes);
   done();
+  return undefined;
 }
 
 function transferOf(timeline: Timeline, to: Span, source: ArrayBufferView): Transfer {

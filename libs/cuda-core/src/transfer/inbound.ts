@@ -1,8 +1,8 @@
 import { addressOf } from '../native/host-memory';
 import type { Timeline } from '../engine/queue/timeline';
 import type { Slot } from './staging-ring';
+import type { Queued } from './thread-pool';
 import { type Done, Transfer } from './transfer';
-import { tuning } from './tuning';
 
 /** Bytes that go from `at` in a slot to `pointer` on the device. */
 export interface SlotCopy {
@@ -15,14 +15,18 @@ export interface SlotCopy {
 export interface Chunk {
   readonly bytes: number;
   readonly copies: readonly SlotCopy[];
-  fill(address: number, done: Done): void;
+  fill(address: number, done: Done): Queued | undefined;
   fillSync(address: number): void;
 }
 
-/** Moves chunks to the device, filling some slots while others are being copied. */
+/**
+ * Moves chunks to the device, filling some slots while others are being copied. It takes a slot only when
+ * the threads have all of the last, so that the few in use stay in the CPU's cache.
+ */
 export class Inbound extends Transfer {
   readonly #filling = new Set<Chunk>();
   #next: Chunk | undefined;
+  #latest: Queued | undefined;
 
   constructor(
     timeline: Timeline,
@@ -35,7 +39,7 @@ export class Inbound extends Transfer {
 
   advance(): boolean {
     this.startChunks(
-      () => (this.#filling.size < tuning.fillingSlots ? (this.#next?.bytes ?? 0) : 0),
+      () => (this.#latest?.waiting ? 0 : (this.#next?.bytes ?? 0)),
       (slot) => this.#fill(this.#take() as Chunk, slot),
     );
     return this.error !== undefined || (!this.#next && this.#filling.size === 0);
@@ -73,7 +77,7 @@ export class Inbound extends Transfer {
     };
     this.#filling.add(chunk);
     this.hostJob(
-      (done) => chunk.fill(slot.buffer.address, done),
+      (done) => (this.#latest = chunk.fill(slot.buffer.address, done)),
       () => {
         if (!this.#filling.delete(chunk) || this.error) return slot.release();
         this.deviceJob(copy, () => {

@@ -19,8 +19,15 @@ export interface Share {
   runHere(): void;
 }
 
+/** Work that has been given to a pool. */
+export interface Queued {
+  /** How many of its shares no thread has yet. */
+  readonly waiting: number;
+}
+
 /** A job ends with the last of its shares, giving the first error. */
-interface Job {
+interface Job extends Queued {
+  waiting: number;
   left: number;
   error: Error | undefined;
   readonly done: Done;
@@ -52,24 +59,27 @@ export class ThreadPool implements Pollable {
   }
 
   /** `done` is called once, when no thread is touching the job's memory any more. */
-  run(shares: readonly Share[], done: Done): void {
-    const job: Job = { left: shares.length, error: undefined, done };
-    for (const share of shares) this.#waiting.push({ share, job });
+  run(shares: readonly Share[], done: Done): Queued {
+    const job: Job = { waiting: 0, left: shares.length, error: undefined, done };
+    for (const share of shares) this.#wait(share, job);
     this.#startWaiting();
     if (this.#running > 0) this.poller.watch(this);
+    return job;
   }
 
   /** Hot path. */
   poll(): void {
     if (this.#running === 0) return;
-    for (const lane of this.#lanes) {
-      while (lane.tasks.length > 0 && lane.thread.collect()) this.#finish(lane);
-    }
+    this.#lanes.forEach(this.#collect);
     this.#startWaiting();
     if (this.#running > 0) return;
     this.#idleTimer ??= setTimeout(() => this.#stopIfIdle(), tuning.idleMs).unref();
     this.#idleTimer.refresh();
   }
+
+  readonly #collect = (lane: Lane): void => {
+    while (lane.tasks.length > 0 && lane.thread.collect()) this.#finish(lane);
+  };
 
   #finish(lane: Lane): void {
     const { share, job } = lane.tasks.shift() as Task;
@@ -77,11 +87,16 @@ export class ThreadPool implements Pollable {
     this.#running--;
     try {
       const rest = share.finish?.(lane.thread);
-      if (rest) return this.#waiting.push({ share: rest, job });
+      if (rest) return this.#wait(rest, job);
     } catch (error) {
       job.error ??= error as Error;
     }
     endShare(job);
+  }
+
+  #wait(share: Share, job: Job): void {
+    job.waiting++;
+    this.#waiting.push({ share, job });
   }
 
   #startWaiting(): void {
@@ -89,12 +104,17 @@ export class ThreadPool implements Pollable {
       const lane = this.#leastBusy();
       // A thread has its next share at hand. The rest go to whichever turns out to be quickest.
       if (lane && isFull(lane)) return;
+      const wasIdle = lane?.bytes === 0;
       this.#start(this.#waiting.shift() as Task, lane);
+      // Waking a thread is most of a share's cost here. A job too large for one turn wakes half as many.
+      if (wasIdle && (this.#waiting.head?.job.left ?? 0) > tuning.threads)
+        this.#start(this.#waiting.shift() as Task, lane);
     }
   }
 
   #start(task: Task, lane: Lane | undefined): void {
     const { share, job } = task;
+    job.waiting--;
     try {
       if (lane && !job.error) {
         share.start(lane.thread);
@@ -111,8 +131,7 @@ export class ThreadPool implements Pollable {
   }
 
   #leastBusy(): Lane | undefined {
-    let best: Lane | undefined;
-    for (const lane of this.#lanes) if (!best || lane.bytes < best.bytes) best = lane;
+    let best = this.#lanes.reduce(lessBusy, undefined);
     if (best?.bytes === 0 || this.#lanes.length === tuning.threads) return best;
     const thread = HostThread.start();
     if (thread) this.#lanes.push((best = { thread, tasks: [], bytes: 0 }));
@@ -122,6 +141,10 @@ export class ThreadPool implements Pollable {
   #stopIfIdle(): void {
     if (this.#running === 0) stopAll(this.#lanes.splice(0).map(({ thread }) => thread));
   }
+}
+
+function lessBusy(best: Lane | undefined, lane: Lane): Lane | undefined {
+  return best && best.bytes <= lane.bytes ? best : lane;
 }
 
 function isFull({ tasks, bytes }: Lane): boolean {

@@ -78,6 +78,19 @@ describe('typed arrays', () => {
     },
   );
 
+  it('take a slot only when the threads have all of the last', async () => {
+    const data = randomBytes(slots * slotBytes);
+    using array = rig.ctx.alloc(u8, data.length);
+    await rig.ctx.synchronize();
+    const run = jest.spyOn(ThreadPool.prototype, 'run');
+    const upload = array.upload(data);
+    const taken = run.mock.calls.length;
+    run.mockRestore();
+    await upload;
+    expect(taken).toBe(Math.floor((2 * tuning.threads * shareBytes) / slotBytes) + 1);
+    expect(sameBytes(await array.download(), data)).toBe(true);
+  });
+
   it('get through while more streams than there are slots wait behind a kernel', async () => {
     await using ctx = simulated().cuda.device(0).primaryContext();
     const data = randomBytes(smallSlotBytes + 1);
