@@ -277,6 +277,15 @@ describe('a batch that fails leaves the cache as it was', () => {
     for (const wanted of batch) await expectBytes(wanted);
   });
 
+  it('a driver that goes on refusing costs only the idle range whose place is needed', async () => {
+    const { cache, driver, holds } = await simulatedCache({}, {}, 8 * MiB);
+    const idle = [0, 1, 2, 3].map((at) => range(at * MiB, MiB));
+    (await cache.acquire(idle)).dispose();
+    for (let i = 0; i < 3; i++) driver.failNext('cuMemCreate', 'CUDA_ERROR_OUT_OF_MEMORY');
+    await cache.load(range(4 * MiB, MiB));
+    expect(idle.filter(holds)).toHaveLength(3);
+  });
+
   it('disposal stops it, and returns all memory', async () => {
     const { cache, driver } = await simulatedCache({}, {}, 8 * MiB);
     const loading = cache.load(batch, undefined, { onProgress: () => cache.dispose() });

@@ -114,9 +114,9 @@ export class RangeClaim extends Claim {
       } catch (error) {
         if (!(error instanceof DriverError && error.code === 'OUT_OF_MEMORY')) throw error;
       }
+      if (this.relieveDevice(bytes, failures > 0)) continue;
       // Another process may have freed memory since the driver refused.
-      if (failures === 0 && this.context.memoryInfo().free >= bytes) continue;
-      if (!this.relieveDevice(bytes, failures > 0)) return false;
+      if (failures > 0 || this.context.memoryInfo().free < bytes) return false;
     }
     return true;
   }
