@@ -46,12 +46,12 @@ export abstract class Claim extends Cancellable {
   abstract describe(): string;
 
   /** Evicts for `bytes` that the device does not have. Says whether to try again at once. */
-  protected relieveDevice(bytes: number, wholeBlocks: boolean): boolean {
+  protected relieveDevice(bytes: number, refusals: number, wholeBlocks?: boolean): boolean {
     const { budget, context } = this;
     this.deviceCapacity = budget.capacity(context);
     return (
       budget.held + this.ownBytes <= this.deviceCapacity &&
-      budget.relieveDevice(context, bytes, wholeBlocks)
+      budget.relieveDevice(context, bytes, refusals, wholeBlocks)
     );
   }
 }

@@ -147,17 +147,20 @@ export class DeviceBudget {
 
   /**
    * Evicts for `bytes` that the device does not have, from any budget on it: the least useful
-   * entries, whose holes may do, or else whole blocks. Says whether anything gave way.
+   * entries, whose holes may do, or else whole blocks. Says whether to try again after this many
+   * earlier refusals.
    */
-  relieveDevice(context: Context, bytes: number, wholeBlocks: boolean): boolean {
-    const missing = Math.max(bytes - context.memoryInfo().free, 1);
+  relieveDevice(context: Context, bytes: number, refusals: number, wholeBlocks = true): boolean {
+    const { free } = context.memoryInfo();
+    const missing = Math.max(bytes - free, 1);
     let freed = 0;
     for (const budget of this.all) {
       if (freed >= missing) break;
       freed += wholeBlocks ? budget.#unmap(missing - freed) : budget.#evict(missing - freed);
       if (budget !== this) budget.trim();
     }
-    return freed > 0;
+    // Another process may have freed memory since the refusal.
+    return freed > 0 || (refusals === 0 && free >= bytes);
   }
 
   /** Evicts at least `bytes` of entries if it can. Returns how many. */

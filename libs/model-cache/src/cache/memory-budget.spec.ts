@@ -185,3 +185,25 @@ it('a reservation allocates on a device that idle ranges have filled since', asy
   expect(() => context.alloc(u8, room.bytes)).toThrow(refusal('OUT_OF_MEMORY'));
   expect(own(room.alloc(u8, room.bytes)).bytes).toBe(4 * MiB);
 });
+
+describe('when another process frees memory a moment after the device had none', () => {
+  it('a reservation grows', async () => {
+    const budget = new MemoryBudget(Infinity);
+    const { context } = await simulatedCache({ budget });
+    using room = await budget.reserve(MiB, context);
+    jest.spyOn(context, 'memoryInfo').mockReturnValueOnce({ ...context.memoryInfo(), free: 0 });
+    expect(room.resize(2 * MiB)).toBe(true);
+  });
+
+  it('a reservation allocates, but gives up on a driver that goes on refusing', async () => {
+    const budget = new MemoryBudget(Infinity);
+    const { context } = await simulatedCache({ budget });
+    using room = await budget.reserve(MiB, context);
+    const alloc = context.alloc.bind(context);
+    const refuse = () => alloc(u8, 2 * context.memoryInfo().total);
+    const spy = jest.spyOn(context, 'alloc').mockImplementationOnce(refuse);
+    expect(own(room.alloc(u8, MiB)).bytes).toBe(MiB);
+    spy.mockImplementation(refuse);
+    expect(() => room.alloc(u8, MiB)).toThrow(refusal('OUT_OF_MEMORY'));
+  });
+});

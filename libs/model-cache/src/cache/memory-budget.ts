@@ -197,8 +197,8 @@ class ReservedRoom extends Claim {
     budget.makeRoomToMap(ownBytes);
     budget.trim();
     // The owner's allocation will not evict, so a full device must make way now.
-    while (context.memoryInfo().free < ownBytes) {
-      if (!this.relieveDevice(ownBytes, true)) return false;
+    for (let refusals = 0; context.memoryInfo().free < ownBytes; refusals++) {
+      if (!this.relieveDevice(ownBytes, refusals)) return false;
     }
     this.#count(ownBytes);
     return true;
@@ -206,14 +206,15 @@ class ReservedRoom extends Claim {
 
   alloc<T extends ScalarName>(type: ScalarType<T>, length: number | bigint): DeviceArray<T> {
     this.#assertGranted();
-    try {
-      return this.context.alloc(type, length);
-    } catch (error) {
-      const isFull = error instanceof DriverError && error.code === 'OUT_OF_MEMORY';
-      const bytes = isFull ? Number(length) * type.bytes : Infinity;
-      if (bytes > this.ownBytes || !this.budget.relieveDevice(this.context, bytes, true))
-        throw error;
-      return this.alloc(type, length);
+    for (let refusals = 0; ; refusals++) {
+      try {
+        return this.context.alloc(type, length);
+      } catch (error) {
+        const isFull = error instanceof DriverError && error.code === 'OUT_OF_MEMORY';
+        const bytes = isFull ? Number(length) * type.bytes : Infinity;
+        if (bytes > this.ownBytes || !this.budget.relieveDevice(this.context, bytes, refusals))
+          throw error;
+      }
     }
   }
 

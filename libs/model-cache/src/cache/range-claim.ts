@@ -103,7 +103,7 @@ export class RangeClaim extends Claim {
     // Small ranges go side by side, or each that stays would keep a block of large ones mapped.
     const isSmall = ({ size }: Entry) => size < SMALL_BYTES;
     fresh = [...fresh.filter(isSmall), ...fresh.filter((entry) => !isSmall(entry))];
-    for (let failures = 0; (fresh = heap.place(fresh)).length > 0; failures++) {
+    for (let refusals = 0; (fresh = heap.place(fresh)).length > 0; refusals++) {
       budget.makeRoomToMap(heap.growthFor(fresh));
       // Blocks that stay empty would be paid for twice.
       budget.trim();
@@ -114,9 +114,7 @@ export class RangeClaim extends Claim {
       } catch (error) {
         if (!(error instanceof DriverError && error.code === 'OUT_OF_MEMORY')) throw error;
       }
-      if (this.relieveDevice(bytes, failures > 0)) continue;
-      // Another process may have freed memory since the driver refused.
-      if (failures > 0 || this.context.memoryInfo().free < bytes) return false;
+      if (!this.relieveDevice(bytes, refusals, refusals > 0)) return false;
     }
     return true;
   }
