@@ -90,7 +90,7 @@ static void timeGraph(void) {
   timeLaunches("graph", replay, 1);
 }
 
-static void timeCopies(int pinned) {
+static void timeCopies(const char *kind, int pinned) {
   static unsigned long long *buffers[2][2];
   static CUdeviceptr device;
   if (!device) CU(cuMemAlloc(&device, GIB));
@@ -112,7 +112,6 @@ static void timeCopies(int pinned) {
   CU(cuStreamSynchronize(stream));
   double end = now();
   REQUIRE(memcmp(host[0], host[1], GIB) == 0);
-  const char *kind = pinned ? "pinned" : "array";
   double gigabytes = copies * GIB / 1e9;
   printf("{\"%sUpload\": %f, \"%sDownload\": %f}\n", kind, gigabytes / (middle - start), kind,
          gigabytes / (end - middle));
@@ -265,8 +264,8 @@ int main(int argc, char **argv) {
     else if (!strcmp(job, "launch")) timeLaunches(job, launchBatch, BATCH);
     else if (!strcmp(job, "launchAndWait")) timeLaunches(job, launchAndWaitBatch, BATCH);
     else if (!strcmp(job, "graph")) timeGraph();
-    else if (!strcmp(job, "pinned")) timeCopies(1);
-    else if (!strcmp(job, "array")) timeCopies(0);
+    else if (!strcmp(job, "pinned") || !strcmp(job, "link")) timeCopies(job, 1);
+    else if (!strcmp(job, "array")) timeCopies(job, 0);
     else if (!strcmp(job, "uncached")) printf("{\"uncached\": %f}\n", readModel(O_DIRECT));
     else if (!strcmp(job, "load")) timeLoader();
     else if (!strcmp(job, "evict")) evictModel();

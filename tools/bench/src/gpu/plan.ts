@@ -47,7 +47,7 @@ export const GROUPS: Record<string, Group> = {
     needsModel: true,
     maxRounds: 3,
     turns: [
-      ...besideC('pinned'),
+      ['c', 'link', 'C'],
       ['warpline', 'hostTier', 'Warpline'],
       ['warpline', 'offer'],
       ['fresh', 'attach', 'Warpline'],
@@ -102,7 +102,7 @@ export const METRICS: Record<string, Metric> = {
   laterLoad: speed('Load 7 GB from the page cache, later', times(0.95, 'laterLoad', 'C')),
   scattered: speed('20,000 scattered 256 KiB ranges', times(0.5, 'laterLoad', 'Warpline')),
   streaming: speed('Layer by layer through 2 GB', times(0.5, 'laterLoad', 'Warpline')),
-  hostTier: speed('7 GB from the host tier', times(0.95, 'pinnedUpload', 'C')),
+  hostTier: speed('7 GB from the host tier', times(0.95, 'linkUpload', 'C')),
   attach: cost('Attach to 7 GB from another process', 'ms', { bound: 20 }),
   tryAcquire: cost('Lease 8 resident ranges, and dispose the lease', 'µs', { bound: 5 }),
   missAmongFew: cost('A miss that evicts 64 of 2,000 ranges', 'ms'),
