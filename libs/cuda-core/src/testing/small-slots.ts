@@ -5,7 +5,8 @@ if (process.env.WARPLINE_TEST_BACKEND !== 'cuda') {
   for (const size of [
     'slotBytes',
     'shareBytes',
-    'readBytes',
+    'idleReadBytes',
+    'busyReadBytes',
     'laneBytes',
     'inlineCopyBytes',
   ] as const) {

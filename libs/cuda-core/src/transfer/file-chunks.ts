@@ -1,5 +1,5 @@
 import type { Span } from '../engine/memory/queued-writes';
-import { type Read, sharesOf } from './file-reader';
+import { type Read, StagedRead } from './file-reader';
 import type { Chunk, SlotCopy } from './inbound';
 import type { Queued, ThreadPool } from './thread-pool';
 import type { Done } from './transfer';
@@ -51,11 +51,17 @@ class FileChunk implements Chunk {
   }
 
   fill(address: number, done: Done): Queued {
-    return this.threads.run(sharesOf(this.#reads, tuning.readBytes, address), done);
+    return this.threads.run(this.#readsInto(address), done);
   }
 
   fillSync(address: number): void {
-    for (const share of sharesOf(this.#reads, this.bytes, address)) share.runHere();
+    for (const share of this.#readsInto(address)) share.runHere();
+  }
+
+  #readsInto(slot: number): StagedRead[] {
+    return this.#reads.map(
+      ({ fd, fileOffset, bytes, address }) => new StagedRead(fd, fileOffset, bytes, slot + address),
+    );
   }
 }
 

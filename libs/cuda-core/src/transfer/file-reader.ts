@@ -4,6 +4,7 @@ import { FileReadError } from '../base/errors';
 import { viewAt } from '../native/host-memory';
 import type { HostThread } from '../native/host-thread';
 import { inShares, type Share } from './thread-pool';
+import { tuning } from './tuning';
 
 /** Bytes of a file, and the native address that they go to. */
 export interface Read {
@@ -22,9 +23,9 @@ export function readFailure({ fd, fileOffset, bytes }: Read, code: string | unde
 class ReadShare implements Read, Share {
   constructor(
     readonly fd: number,
-    readonly fileOffset: number,
-    readonly bytes: number,
-    readonly address: number,
+    public fileOffset: number,
+    public bytes: number,
+    public address: number,
   ) {}
 
   start(thread: HostThread): void {
@@ -62,13 +63,25 @@ class ReadShare implements Read, Share {
   }
 }
 
-/** The shares that do some reads in full. Their addresses count from `base`. */
-export function sharesOf(reads: readonly Read[], shareBytes: number, base = 0): Share[] {
+/** A read into a slot, which the pool cuts up as threads come free. */
+export class StagedRead extends ReadShare {
+  cut(bytes: number): Share | undefined {
+    if (this.bytes <= bytes) return undefined;
+    const part = new ReadShare(this.fd, this.fileOffset, bytes, this.address);
+    this.fileOffset += bytes;
+    this.address += bytes;
+    this.bytes -= bytes;
+    return part;
+  }
+}
+
+/** The shares that do some reads in full. */
+export function sharesOf(reads: readonly Read[]): Share[] {
   return reads.flatMap(({ fd, fileOffset, bytes, address }) =>
     inShares(
       bytes,
-      shareBytes,
-      (at, bytes) => new ReadShare(fd, fileOffset + at, bytes, base + address + at),
+      tuning.shareBytes,
+      (at, bytes) => new ReadShare(fd, fileOffset + at, bytes, address + at),
     ),
   );
 }

@@ -36,6 +36,7 @@ class SlotPool {
   constructor(
     private readonly pages: PagePool,
     private readonly capacity: number,
+    private readonly streamShare: number,
     private readonly stalledShare: number,
   ) {}
 
@@ -45,7 +46,8 @@ class SlotPool {
     // Half are kept for transfers that can go on, or a resident kernel could starve them.
     if (stalled && (held >= this.stalledShare || this.#lentStalled >= this.capacity / 2))
       return undefined;
-    if (held >= this.capacity / Math.max(1, this.#held.size)) return undefined;
+    if (held >= Math.min(this.streamShare, this.capacity / Math.max(1, this.#held.size)))
+      return undefined;
     if (!this.#isTurnOf(user)) {
       if (held === 0 && !stalled) this.#line.add(user);
       return undefined;
@@ -101,8 +103,8 @@ class SlotPool {
 
 /** The host memory that all staged transfers of one driver share, however many streams there are. */
 export class StagingRing {
-  readonly #small = new SlotPool(smallPages, tuning.smallSlots, tuning.smallSlots);
-  readonly #large = new SlotPool(largePages, tuning.slots, STALLED_SLOTS);
+  readonly #small = new SlotPool(smallPages, tuning.smallSlots, Infinity, Infinity);
+  readonly #large = new SlotPool(largePages, tuning.slots, tuning.streamSlots, STALLED_SLOTS);
 
   /** A slot of at least `bytes`, unless the transfer must wait for one. */
   take(user: SlotUser, bytes: number): Slot | undefined {

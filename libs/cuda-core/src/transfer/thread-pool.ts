@@ -11,6 +11,8 @@ const { setTimeout } = timers;
 /** What one thread does of a job at a time. Each of its methods may throw, which fails the job. */
 export interface Share {
   readonly bytes: number;
+  /** If it is a read that may be cut, and has more than `bytes`, gives up that many from its start. */
+  cut?(bytes: number): Share | undefined;
   /** Queues one call. */
   start(thread: HostThread): void;
   /** Called when that has ended. Gives what is left to do, if anything. */
@@ -104,17 +106,20 @@ export class ThreadPool implements Pollable {
       const lane = this.#leastBusy();
       // A thread has its next share at hand. The rest go to whichever turns out to be quickest.
       if (lane && isFull(lane)) return;
-      const wasIdle = lane?.bytes === 0;
-      this.#start(this.#waiting.shift() as Task, lane);
-      // Waking a thread is most of a share's cost here. A job too large for one turn wakes half as many.
-      if (wasIdle && (this.#waiting.head?.job.left ?? 0) > tuning.threads)
-        this.#start(this.#waiting.shift() as Task, lane);
+      this.#start(this.#next(lane?.bytes ? tuning.busyReadBytes : tuning.idleReadBytes), lane);
     }
+  }
+
+  #next(bytes: number): Task {
+    const { share, job } = this.#waiting.head as Task;
+    const part = share.cut?.(bytes);
+    if (part) job.left++;
+    else job.waiting--;
+    return part ? { share: part, job } : (this.#waiting.shift() as Task);
   }
 
   #start(task: Task, lane: Lane | undefined): void {
     const { share, job } = task;
-    job.waiting--;
     try {
       if (lane && !job.error) {
         share.start(lane.thread);

@@ -78,6 +78,15 @@ describe('typed arrays', () => {
     },
   );
 
+  it("on one stream pin only that stream's part of the ring", async () => {
+    const replaced = jest.replaceProperty(tuning, 'streamSlots', 3);
+    const { driver, cuda } = simulated();
+    await using ctx = cuda.device(0).primaryContext();
+    await ctx.zeros(u8, 2 * slots * slotBytes).download();
+    replaced.restore();
+    expect(driver.live().registeredBytes).toBeLessThanOrEqual(3 * slotBytes);
+  });
+
   it('take a slot only when the threads have all of the last', async () => {
     const data = randomBytes(slots * slotBytes);
     using array = rig.ctx.alloc(u8, data.length);
@@ -87,7 +96,8 @@ describe('typed arrays', () => {
     const taken = run.mock.calls.length;
     run.mockRestore();
     await upload;
-    expect(taken).toBe(Math.floor((2 * tuning.threads * shareBytes) / slotBytes) + 1);
+    const wanted = Math.floor((2 * tuning.threads * shareBytes) / slotBytes) + 1;
+    expect(taken).toBe(Math.min(wanted, tuning.streamSlots));
     expect(sameBytes(await array.download(), data)).toBe(true);
   });
 
@@ -287,6 +297,19 @@ describe.each([
     );
     await fc.assert(property, { seed: 2, numRuns: 15 });
   });
+
+  if (kind === 'device' && threads === 'threads')
+    it('give an idle thread a large read, and a busy one a small read to do next', async () => {
+      const into = alloc(content.length);
+      await rig.ctx.synchronize();
+      const spy = jest.spyOn(HostThread.prototype, 'read');
+      const read = rig.ctx.readFile([{ fd, fileOffset: 0, into }]);
+      const sizes = spy.mock.calls.map(([, , bytes]) => bytes);
+      await read;
+      const each = (bytes) => Array(tuning.threads).fill(bytes);
+      expect(sizes).toEqual([...each(tuning.idleReadBytes), ...each(tuning.busyReadBytes)]);
+      expect(sameBytes(await into.download(), content)).toBe(true);
+    });
 
   it('put more small ranges in place than a slot or a thread takes at once', async () => {
     const [count, bytes, stride] = [300, slotBytes >> 8, Math.floor(slotBytes / 101)];

@@ -1,17 +1,8 @@
-import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 
 const MIB = 1024 * 1024;
 /** One core is left for the event loop. */
 const threads = Math.max(2, Math.min(15, availableParallelism() - 1));
-
-function l3Bytes(): number {
-  try {
-    return 1024 * parseInt(readFileSync('/sys/devices/system/cpu/cpu0/cache/index3/size', 'utf8'));
-  } catch {
-    return 0;
-  }
-}
 
 /** The sizes of the transfer engine. */
 export const tuning = {
@@ -21,20 +12,24 @@ export const tuning = {
   idleMs: 30_000,
   /** Each copy leaves the link idle for some microseconds, which smaller slots would not hide. */
   slotBytes: 8 * MIB,
-  /** Enough to keep the link busy through a garbage collection. Most are made only if copies queue up. */
+  /** For all streams together. Most are made only if copies queue up. */
   slots: 4 + Math.ceil(threads * 0.6),
+  /** Enough to keep a link busy through a garbage collection. More would crowd the CPU's cache. */
+  streamSlots: 7,
   /**
    * What one thread moves at a time. Several share a slot, so that few are in use. Less than a huge
    * page would have two threads fault in the same one.
    */
   shareBytes: 2 * MIB,
+  /** What an idle thread reads into a slot. The link or the event loop is then the limit, so calls are kept few. */
+  idleReadBytes: MIB,
   /**
-   * The same for a file on its way to the device. Slots that stay in the CPU's cache spare the memory
-   * bus two of a byte's three trips. Where it has room for more, larger reads take fewer calls.
+   * What a busy thread is given to read next. Memory is then the limit, and slots that fill soon stay in
+   * the CPU's cache, which spares the bus two of a byte's three trips.
    */
-  readBytes: l3Bytes() >= threads * 16 * MIB ? 2 * MIB : MIB / 2,
+  busyReadBytes: MIB / 4,
   /** What a thread is given ahead, so that it never waits for the event loop. It is at least two shares. */
-  laneBytes: MIB,
+  laneBytes: MIB / 2,
   smallSlotBytes: 64 * 1024,
   smallSlots: 64,
   /** Host copies up to this size are quicker on the calling thread. */

@@ -13,7 +13,6 @@ import { readFailure, sharesOf } from '../../transfer/file-reader';
 import { Inbound } from '../../transfer/inbound';
 import { hostAddressOf, PinnedFill } from '../../transfer/pinned-fill';
 import type { Transfer } from '../../transfer/transfer';
-import { tuning } from '../../transfer/tuning';
 import type { TransferOptions } from './transfer-options';
 
 /** Bytes of a file, and the memory that they fill. */
@@ -112,7 +111,7 @@ function transferOf(
     totals.bytesRead += into.bytes;
     return { fd, fileOffset, bytes: into.bytes, address: hostAddressOf(into) };
   });
-  return new PinnedFill(timeline, targets, fileThreads, sharesOf(reads, tuning.shareBytes));
+  return new PinnedFill(timeline, targets, fileThreads, sharesOf(reads));
 }
 
 /** A descriptor of the range's file that can be read anywhere. */
