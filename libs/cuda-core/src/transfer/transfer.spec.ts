@@ -24,6 +24,7 @@ import { tuning } from './tuning';
 
 const rig = useRig();
 const { shareBytes, slotBytes, smallSlotBytes, slots } = tuning;
+afterEach(() => jest.restoreAllMocks());
 
 describe('typed arrays', () => {
   it.each([1, smallSlotBytes + 1, slotBytes, slotBytes + 1, (slots + 3) * slotBytes - 5])(
@@ -79,25 +80,24 @@ describe('typed arrays', () => {
   );
 
   it("on one stream pin only that stream's part of the ring", async () => {
-    const replaced = jest.replaceProperty(tuning, 'streamSlots', 3);
+    jest.replaceProperty(tuning, 'streamSlots', 3);
     const { driver, cuda } = simulated();
     await using ctx = cuda.device(0).primaryContext();
     await ctx.zeros(u8, 2 * slots * slotBytes).download();
-    replaced.restore();
     expect(driver.live().registeredBytes).toBeLessThanOrEqual(3 * slotBytes);
   });
 
   it('take a slot only when the threads have all of the last', async () => {
+    jest.replaceProperty(tuning, 'streamSlots', slots);
+    await using ctx = simulated().cuda.device(0).primaryContext();
     const data = randomBytes(slots * slotBytes);
-    using array = rig.ctx.alloc(u8, data.length);
-    await rig.ctx.synchronize();
+    using array = ctx.alloc(u8, data.length);
+    await ctx.synchronize();
     const run = jest.spyOn(ThreadPool.prototype, 'run');
     const upload = array.upload(data);
     const taken = run.mock.calls.length;
-    run.mockRestore();
     await upload;
-    const wanted = Math.floor((2 * tuning.threads * shareBytes) / slotBytes) + 1;
-    expect(taken).toBe(Math.min(wanted, tuning.streamSlots));
+    expect(taken).toBe(Math.floor((2 * tuning.threads * shareBytes) / slotBytes) + 1);
     expect(sameBytes(await array.download(), data)).toBe(true);
   });
 
@@ -262,7 +262,6 @@ describe.each([
     facilitiesOf(runtime).fileThreads = new ThreadPool(runtime.poller);
     jest.spyOn(HostThread, 'start').mockReturnValue(undefined);
   });
-  afterEach(() => jest.restoreAllMocks());
 
   it('put any ranges in place and touch nothing else', async () => {
     const size = fc.oneof(fc.nat(300), fc.nat(2 * shareBytes), fc.nat(slotBytes + shareBytes));

@@ -24,8 +24,8 @@ export const tuning = {
   /** What an idle thread reads into a slot. The link or the event loop is then the limit, so calls are kept few. */
   idleReadBytes: MIB,
   /**
-   * What a busy thread is given to read next. Memory is then the limit, and slots that fill soon stay in
-   * the CPU's cache, which spares the bus two of a byte's three trips.
+   * What a busy thread is given to read next. Reading is then the limit, and slots that fill soon stay in
+   * the CPU's cache, which spares the memory bus two of a byte's three trips.
    */
   busyReadBytes: MIB / 4,
   /** What a thread is given ahead, so that it never waits for the event loop. It is at least two shares. */
