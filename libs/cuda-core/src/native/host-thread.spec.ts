@@ -1,9 +1,11 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { inProcess } from '../testing/rig';
-import { ROOM, SIG_SETMASK, UCONTEXT } from './host-thread';
-import { hasGlibc } from './libc';
+import { addressOf } from './host-memory';
+import { HostThread, ROOM, SIG_SETMASK, UCONTEXT } from './host-thread';
+import { bindProcessFunction, hasGlibc } from './libc';
 
 const headers = join(process.execPath, '../../include/node');
 const usable = hasGlibc() && existsSync(headers) && spawnSync('cc', ['--version']).status === 0;
@@ -57,5 +59,27 @@ const usable = hasGlibc() && existsSync(headers) && spawnSync('cc', ['--version'
     ctx.dispose();
     return [started.length > 0, values];`);
     expect(result).toEqual([true, [1, 2, 3]]);
+  },
+);
+
+(hasGlibc() ? it : it.skip)(
+  'uses a stack for the one call that was given it (needs glibc)',
+  async () => {
+    const thread = HostThread.start();
+    const ended = async () => {
+      while (!thread.collect()) await nextTurn();
+    };
+    const stack = Buffer.alloc(64 * 1024);
+    const getpid = bindProcessFunction('dlsym', 'uintptr_t', ['uintptr_t', 'str'])(0, 'getpid');
+    thread.call(getpid, [], { address: addressOf(stack), bytes: stack.length });
+    await ended();
+    const usedThen = stack.some(Boolean);
+    stack.fill(0);
+    for (let i = 0; i < 4; i++) {
+      thread.advise(0, 0, 0);
+      await ended();
+    }
+    while (!thread.stop()) await nextTurn();
+    expect([usedThen, stack.some(Boolean)]).toEqual([true, false]);
   },
 );

@@ -61,6 +61,7 @@ function bind() {
   return {
     getcontext: call('getcontext', ADDRESS),
     makecontext: call('makecontext', ADDRESS, ADDRESS, 'int', ...Array<string>(7).fill('int64_t')),
+    makeUnary: call('makecontext', ADDRESS, ADDRESS, 'int', ADDRESS),
     maskSignals: call('pthread_sigmask', 'int', 'void *', 'void *'),
     initAttributes: call('pthread_attr_init', ADDRESS),
     setStack: call('pthread_attr_setstack', ADDRESS, ADDRESS, 'size_t'),
@@ -163,7 +164,10 @@ export class HostThread {
 
   /** Queues a call of any function, on a stack that no other queued call has. Its result is lost. */
   call(entry: number, args: number[], stack: Stack): void {
-    this.#queue(entry, args, stack);
+    const at = this.#waiting + CALL;
+    this.#setStack(at, stack);
+    this.#queue(entry, args);
+    this.#setStack(at);
   }
 
   /** Takes the oldest call off the queue if it has ended. */
@@ -192,48 +196,53 @@ export class HostThread {
     pages.giveBack(this.#address);
   }
 
-  #queue(entry: number, args: number[], stack?: Stack): void {
-    const { entries, post } = system();
+  /** Hot path. */
+  #queue(entry: number, args: number[]): void {
+    const { entries, makecontext, makeUnary, post } = system();
+    const address = this.#address;
     const step = this.#waiting;
-    const next = this.#waitingStep();
-    this.#link(step + CALL, entry, args, step + REPORT, stack);
-    this.#link(step + REPORT, entries.post, [this.#address + ENDED], next + WAIT);
-    this.#waiting = next;
+    // An array pattern would iterate, which costs more than the call until V8 has optimised it.
+    const { 0: a = 0, 1: b = 0, 2: c = 0, 3: d = 0, 4: e = 0, 5: f = 0, 6: g = 0 } = args;
+    makecontext(address + step + CALL, entry, args.length, a, b, c, d, e, f, g);
+    this.#waiting = this.#waitingStep();
+    this.#link(step + REPORT, this.#waiting + WAIT);
+    makeUnary(address + step + REPORT, entries.post, 1, address + ENDED);
     this.#queued.push(step);
-    post(this.#address + QUEUED);
+    post(address + QUEUED);
   }
 
+  /** Running a context spoils its stack, so even one that is always the same is made anew. */
   #waitingStep(): number {
+    const { entries, makeUnary } = system();
     const step = this.#spare.pop() ?? this.#newStep();
-    this.#link(step + WAIT, system().entries.wait, [this.#address + QUEUED], step + CALL);
+    makeUnary(this.#address + step + WAIT, entries.wait, 1, this.#address + QUEUED);
     return step;
   }
 
   #newStep(): number {
     const step = FIRST_STEP + this.#stepsMade++ * STEP_BYTES;
     withoutSignals(() => {
-      for (const part of [WAIT, CALL, REPORT]) system().getcontext(this.#address + step + part);
+      for (const part of [WAIT, CALL, REPORT]) {
+        system().getcontext(this.#address + step + part);
+        this.#setStack(step + part);
+      }
     });
+    this.#link(step + WAIT, step + CALL);
+    this.#link(step + CALL, step + REPORT);
     return step;
   }
 
-  /** Makes a context call a function and then go on to another context. Hot path. */
-  #link(at: number, entry: number, args: number[], next: number, stack?: Stack): void {
-    const context = this.#address + at;
-    // An array pattern would iterate, which costs more than the call until V8 has optimised it.
-    const { 0: a = 0, 1: b = 0, 2: c = 0, 3: d = 0, 4: e = 0, 5: f = 0, 6: g = 0 } = args;
+  /** Says where a context goes when its function returns. It holds from the next `makecontext`. */
+  #link(at: number, next: number): void {
     writeInteger64(this.#memory, at + UCONTEXT.uc_link, this.#address + next);
-    writeInteger64(
-      this.#memory,
-      at + UCONTEXT['uc_stack.ss_sp'],
-      stack?.address ?? context - CONTEXT_STACK_BYTES,
-    );
-    writeInteger64(
-      this.#memory,
-      at + UCONTEXT['uc_stack.ss_size'],
-      stack?.bytes ?? CONTEXT_STACK_BYTES,
-    );
-    system().makecontext(context, entry, args.length, a, b, c, d, e, f, g);
+  }
+
+  /** Gives a context its own stack, or another. It holds from the next `makecontext`. */
+  #setStack(at: number, stack?: Stack): void {
+    const own = this.#address + at - CONTEXT_STACK_BYTES;
+    const { address, bytes } = stack ?? { address: own, bytes: CONTEXT_STACK_BYTES };
+    writeInteger64(this.#memory, at + UCONTEXT['uc_stack.ss_sp'], address);
+    writeInteger64(this.#memory, at + UCONTEXT['uc_stack.ss_size'], bytes);
   }
 }
 
