@@ -5,8 +5,7 @@ if (process.env.WARPLINE_TEST_BACKEND !== 'cuda') {
   for (const size of [
     'slotBytes',
     'shareBytes',
-    'idleReadBytes',
-    'busyReadBytes',
+    'stagedReadBytes',
     'laneBytes',
     'inlineCopyBytes',
   ] as const) {

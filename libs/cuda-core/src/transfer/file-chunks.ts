@@ -1,7 +1,7 @@
 import type { Span } from '../engine/memory/queued-writes';
-import { type Read, StagedRead } from './file-reader';
+import { type Read, sharesOf } from './file-reader';
 import type { Chunk, SlotCopy } from './inbound';
-import type { Queued, ThreadPool } from './thread-pool';
+import type { Queued, Share, ThreadPool } from './thread-pool';
 import type { Done } from './transfer';
 import { tuning } from './tuning';
 
@@ -58,10 +58,9 @@ class FileChunk implements Chunk {
     for (const share of this.#readsInto(address)) share.runHere();
   }
 
-  #readsInto(slot: number): StagedRead[] {
-    return this.#reads.map(
-      ({ fd, fileOffset, bytes, address }) => new StagedRead(fd, fileOffset, bytes, slot + address),
-    );
+  #readsInto(slot: number): Share[] {
+    const reads = this.#reads.map((read) => ({ ...read, address: slot + read.address }));
+    return sharesOf(reads, tuning.stagedReadBytes);
   }
 }
 

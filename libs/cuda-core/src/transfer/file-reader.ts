@@ -23,9 +23,9 @@ export function readFailure({ fd, fileOffset, bytes }: Read, code: string | unde
 class ReadShare implements Read, Share {
   constructor(
     readonly fd: number,
-    public fileOffset: number,
-    public bytes: number,
-    public address: number,
+    readonly fileOffset: number,
+    readonly bytes: number,
+    readonly address: number,
   ) {}
 
   start(thread: HostThread): void {
@@ -63,24 +63,12 @@ class ReadShare implements Read, Share {
   }
 }
 
-/** A read into a slot, which the pool cuts up as threads come free. */
-export class StagedRead extends ReadShare {
-  cut(bytes: number): Share | undefined {
-    if (this.bytes <= bytes) return undefined;
-    const part = new ReadShare(this.fd, this.fileOffset, bytes, this.address);
-    this.fileOffset += bytes;
-    this.address += bytes;
-    this.bytes -= bytes;
-    return part;
-  }
-}
-
 /** The shares that do some reads in full. */
-export function sharesOf(reads: readonly Read[]): Share[] {
+export function sharesOf(reads: readonly Read[], shareBytes = tuning.shareBytes): Share[] {
   return reads.flatMap(({ fd, fileOffset, bytes, address }) =>
     inShares(
       bytes,
-      tuning.shareBytes,
+      shareBytes,
       (at, bytes) => new ReadShare(fd, fileOffset + at, bytes, address + at),
     ),
   );

@@ -11,8 +11,6 @@ const { setTimeout } = timers;
 /** What one thread does of a job at a time. Each of its methods may throw, which fails the job. */
 export interface Share {
   readonly bytes: number;
-  /** If it is a read that may be cut, and has more than `bytes`, gives up that many from its start. */
-  cut?(bytes: number): Share | undefined;
   /** Queues one call. */
   start(thread: HostThread): void;
   /** Called when that has ended. Gives what is left to do, if anything. */
@@ -105,21 +103,14 @@ export class ThreadPool implements Pollable {
     while (this.#waiting.length > 0) {
       const lane = this.#leastBusy();
       // A thread has its next share at hand. The rest go to whichever turns out to be quickest.
-      if (lane && isFull(lane)) return;
-      this.#start(this.#next(lane?.bytes ? tuning.busyReadBytes : tuning.idleReadBytes), lane);
+      if (!lane && this.#lanes.length > 0) return;
+      this.#start(this.#waiting.shift() as Task, lane);
     }
-  }
-
-  #next(bytes: number): Task {
-    const { share, job } = this.#waiting.head as Task;
-    const part = share.cut?.(bytes);
-    if (part) job.left++;
-    else job.waiting--;
-    return part ? { share: part, job } : (this.#waiting.shift() as Task);
   }
 
   #start(task: Task, lane: Lane | undefined): void {
     const { share, job } = task;
+    job.waiting--;
     try {
       if (lane && !job.error) {
         share.start(lane.thread);
@@ -135,6 +126,7 @@ export class ThreadPool implements Pollable {
     endShare(job);
   }
 
+  /** Gives nothing if every thread is full, or none can be had. */
   #leastBusy(): Lane | undefined {
     let best = this.#lanes.reduce(lessBusy, undefined);
     if (best?.bytes === 0 || this.#lanes.length === tuning.threads) return best;
@@ -149,7 +141,7 @@ export class ThreadPool implements Pollable {
 }
 
 function lessBusy(best: Lane | undefined, lane: Lane): Lane | undefined {
-  return best && best.bytes <= lane.bytes ? best : lane;
+  return isFull(lane) || (best && best.bytes <= lane.bytes) ? best : lane;
 }
 
 function isFull({ tasks, bytes }: Lane): boolean {

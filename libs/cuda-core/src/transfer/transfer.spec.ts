@@ -16,6 +16,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { bf16, f16, openCuda, u32, u8 } from '..';
 import { HostThread } from '../native/host-thread';
+import { hasGlibc } from '../native/libc';
 import { simulatedDriver } from '../sim';
 import { expectNothingAlive, rigOn, sameBytes, simulated, useRig } from '../testing/rig';
 import { facilitiesOf } from './facilities';
@@ -241,6 +242,7 @@ describe.each(['direct', 'staged'])('a %s peer copy', (route) => {
 describe.each([
   ['device', 'threads'],
   ['pinned', 'threads'],
+  ['device', 'one thread'],
   ['device', 'no thread'],
 ])('files, into %s memory with %s', (kind, threads) => {
   const alloc = (bytes) =>
@@ -260,7 +262,9 @@ describe.each([
     if (threads === 'threads') return;
     const { runtime } = rig.ctx.state;
     facilitiesOf(runtime).fileThreads = new ThreadPool(runtime.poller);
-    jest.spyOn(HostThread, 'start').mockReturnValue(undefined);
+    const { start } = HostThread;
+    const spy = jest.spyOn(HostThread, 'start').mockReturnValue(undefined);
+    if (threads === 'one thread') spy.mockImplementationOnce(start);
   });
 
   it('put any ranges in place and touch nothing else', async () => {
@@ -297,16 +301,17 @@ describe.each([
     await fc.assert(property, { seed: 2, numRuns: 15 });
   });
 
-  if (kind === 'device' && threads === 'threads')
-    it('give an idle thread a large read, and a busy one a small read to do next', async () => {
+  if (kind === 'device' && threads !== 'no thread' && hasGlibc())
+    it('give every thread a small read, and another to do next', async () => {
       const into = alloc(content.length);
       await rig.ctx.synchronize();
       const spy = jest.spyOn(HostThread.prototype, 'read');
       const read = rig.ctx.readFile([{ fd, fileOffset: 0, into }]);
       const sizes = spy.mock.calls.map(([, , bytes]) => bytes);
       await read;
-      const each = (bytes) => Array(tuning.threads).fill(bytes);
-      expect(sizes).toEqual([...each(tuning.idleReadBytes), ...each(tuning.busyReadBytes)]);
+      const count = threads === 'threads' ? tuning.threads : 1;
+      expect(sizes).toEqual(Array(2 * count).fill(tuning.stagedReadBytes));
+      expect(spy).toHaveBeenCalledTimes(content.length / tuning.stagedReadBytes);
       expect(sameBytes(await into.download(), content)).toBe(true);
     });
 
@@ -389,6 +394,17 @@ describe.each([
     expect(readdirSync('/dev/fd').length).toBe(descriptors);
     closeSync(directory);
   });
+});
+
+(hasGlibc() ? it : it.skip)('tops up a thread that has one large share (needs glibc)', async () => {
+  const pool = new ThreadPool(rig.ctx.state.runtime.poller);
+  const share = (bytes) => ({ bytes, start: (thread) => thread.advise(0, 0, 0) });
+  const small = Array.from({ length: 2 * tuning.threads }, () => share(tuning.laneBytes / 2));
+  let waiting;
+  const error = await new Promise((done) => {
+    ({ waiting } = pool.run([share(4 * tuning.laneBytes), ...small], done));
+  });
+  expect([waiting, error]).toEqual([1, undefined]);
 });
 
 it('pins memory in the background, which kernels and the host share, and frees it', async () => {

@@ -15,19 +15,17 @@ export const tuning = {
   /** For all streams together. Most are made only if copies queue up. */
   slots: 4 + Math.ceil(threads * 0.6),
   /** Enough to keep a link busy through a garbage collection. More would crowd the CPU's cache. */
-  streamSlots: 7,
+  streamSlots: 6,
   /**
    * What one thread moves at a time. Several share a slot, so that few are in use. Less than a huge
    * page would have two threads fault in the same one.
    */
   shareBytes: 2 * MIB,
-  /** What an idle thread reads into a slot. The link or the event loop is then the limit, so calls are kept few. */
-  idleReadBytes: MIB,
   /**
-   * What a busy thread is given to read next. Reading is then the limit, and slots that fill soon stay in
-   * the CPU's cache, which spares the memory bus two of a byte's three trips.
+   * What one thread reads into a slot at a time. Slots that fill soon stay in the CPU's cache, which spares
+   * the memory bus two of a byte's three trips. Smaller reads would make the event loop the limit.
    */
-  busyReadBytes: MIB / 4,
+  stagedReadBytes: MIB / 2,
   /** What a thread is given ahead, so that it never waits for the event loop. It is at least two shares. */
   laneBytes: MIB / 2,
   smallSlotBytes: 64 * 1024,
