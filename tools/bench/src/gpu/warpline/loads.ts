@@ -39,7 +39,10 @@ export async function firstLoad(bench: Bench): Promise<Sample> {
   return { firstLoad, hostMemory: (process.resourceUsage().maxRSS * 1024) / 1e6 };
 }
 
+let ownFirstLoad: Promise<unknown> | undefined;
+
 export async function laterLoad(bench: Bench): Promise<Sample> {
+  await (ownFirstLoad ??= timeLoad(bench, whole));
   return { laterLoad: await timeLoad(bench, whole) };
 }
 
