@@ -58,17 +58,31 @@ export async function download(name: string, options: DownloadOptions): Promise<
     throw invalidArgument('The name', 'hf:OWNER/REPO or hf:OWNER/REPO:QUANT', name);
   }
   const repository = new Repository(repositoryName, hubSettings(), options.signal);
-  const latest = repository.settings.offline
-    ? new HubError('HUB_UNREACHABLE', repositoryName, 'is not cached, and HF_HUB_OFFLINE is set')
-    : await Snapshot.latest(repository).catch((error: Error) => error);
-  if (latest instanceof Snapshot) return fetchModel(latest, quant, options);
+  let failure = new HubError(
+    'HUB_UNREACHABLE',
+    repositoryName,
+    'is not cached, and HF_HUB_OFFLINE is set',
+  );
+  if (!repository.settings.offline) {
+    let latest: Snapshot | undefined;
+    try {
+      latest = await Snapshot.latest(repository);
+      return await fetchModel(latest, quant, options);
+    } catch (error) {
+      failure = error as HubError;
+      if (latest && !['HUB_UNREACHABLE', 'HUB_DENIED'].includes(failure.code)) throw error;
+    }
+  }
 
   throwIfAborted(options.signal);
-  const cached = await Snapshot.cached(repository);
-  if (!cached) throw latest;
-  return fetchModel(cached, quant, options).catch((error: HubError) => {
-    throw error.code === 'HUB_NOT_FOUND' ? latest : error;
-  });
+  for await (const cached of Snapshot.cached(repository)) {
+    try {
+      return await fetchModel(cached, quant, options);
+    } catch (error) {
+      if ((error as HubError).code !== 'HUB_NOT_FOUND') throw error;
+    }
+  }
+  throw failure;
 }
 
 async function fetchModel(

@@ -180,6 +180,31 @@ it('finds unchanged weights offline after fetching only the tokenizer of a new c
   expect(await namesIn(NAME)).toEqual(['t']);
 });
 
+it('keeps to the last whole model while a newer commit cannot be had', async () => {
+  const hub = await mockHub({ 'config.json': '{}', ...whole });
+  const publish = (letter) => {
+    hub.commit = letter.repeat(40);
+    hub.files['model.safetensors'] = safetensors([[letter, 8]]);
+  };
+  await downloadModel(NAME);
+  publish('b');
+  await downloadModel(NAME);
+  publish('c');
+  await downloadModel(NAME, { weights: false });
+  hub.send = (_, response) => response.destroy();
+  expect(await namesIn(NAME)).toEqual(['b']);
+  process.env.HF_HUB_OFFLINE = '1';
+  expect(await namesIn(NAME)).toEqual(['b']);
+  expect(readFileSync(join(rootOf(hub), 'refs/main'), 'utf8')).toBe(hub.commit);
+});
+
+it('names the sub-folders of a repository that has models only there', async () => {
+  await mockHub({ 'vae/m.safetensors': weights, 'unet/m.safetensors': weights });
+  await expect(openModel(NAME)).rejects.toEqual(
+    refusal('HUB_AMBIGUOUS', 'sub-folders', { candidates: ['unet', 'vae'] }),
+  );
+});
+
 it('stops writing a file that another process has taken over and finished', async () => {
   const hub = await mockHub(whole);
   const blob = join(rootOf(hub), 'blobs', sha256(weights));

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { statSync } from 'node:fs';
 import { mkdir, readdir, readFile, rename, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join, relative } from 'node:path';
 import { sumOf } from '../range';
@@ -28,10 +29,19 @@ export class Snapshot {
     return new Snapshot(repository, commit, files, true);
   }
 
-  /** The commit that was last downloaded, if any was. */
-  static async cached(repository: Repository): Promise<Snapshot | undefined> {
-    const commit = await commitIn(rootOf(repository));
-    if (!commit) return undefined;
+  /** The commit that was last downloaded, then earlier ones of ours. Other programs' may be of any branch. */
+  static async *cached(repository: Repository): AsyncGenerator<Snapshot> {
+    const last = await commitIn(rootOf(repository));
+    const names = await readdir(listingsOf(repository)).catch(() => []);
+    const timeOf = (commit: string) => statSync(listingPath(repository, commit)).mtimeMs;
+    const ours = names
+      .flatMap((name) => /^[\da-f]+(?=\.json$)/.exec(name) ?? [])
+      .sort((a, b) => timeOf(b) - timeOf(a));
+    for (const commit of new Set([last, ...ours]))
+      if (commit) yield await Snapshot.#cachedAt(repository, commit);
+  }
+
+  static async #cachedAt(repository: Repository, commit: string): Promise<Snapshot> {
     const listing = await readFile(listingPath(repository, commit), 'utf8').catch(() => '');
     if (listing) return new Snapshot(repository, commit, JSON.parse(listing) as HubFile[], false);
     const folder = join(rootOf(repository), 'snapshots', commit);
@@ -75,9 +85,9 @@ export class Snapshot {
     }
   }
 
-  /** Makes it the one that is used offline. Call it last, so that a failure spares the one before. */
+  /** Makes it the one that is tried first offline. Call it last, so that a failure spares the one before. */
   async markLatest(): Promise<void> {
-    if ((await commitIn(this.#root)) === this.commit) return;
+    if (!this.isLatest || (await commitIn(this.#root)) === this.commit) return;
     await replace(join(this.#root, 'refs', 'main'), (path) => writeFile(path, this.commit));
   }
 }
@@ -86,8 +96,12 @@ function rootOf({ name, settings }: Repository): string {
   return join(settings.cacheFolder, `models--${name.replace('/', '--')}`);
 }
 
+function listingsOf(repository: Repository): string {
+  return join(rootOf(repository), '.warpline');
+}
+
 function listingPath(repository: Repository, commit: string): string {
-  return join(rootOf(repository), '.warpline', `${commit}.json`);
+  return join(listingsOf(repository), `${commit}.json`);
 }
 
 async function commitIn(root: string): Promise<string | undefined> {

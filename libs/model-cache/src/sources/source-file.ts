@@ -125,7 +125,8 @@ export class SourceFile implements ByteSource {
       return;
     }
     const actualBytes = Number(now.size);
-    const how = actualBytes === this.bytes ? 'rewritten' : `${this.bytes} bytes, now ${now.size}`;
+    const how =
+      actualBytes === this.bytes ? 'rewritten or touched' : `${this.bytes} bytes, now ${now.size}`;
     const problem = `the file has changed since it was opened (${how}). Open the model again`;
     const sizes = { expectedBytes: this.bytes, actualBytes };
     throw new ModelFileError('FILE_CHANGED', this.path, problem, sizes);
