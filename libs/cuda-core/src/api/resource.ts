@@ -54,7 +54,7 @@ export interface Owned extends Disposable, AsyncDisposable {
   dispose(): void;
   /** The same as {@link Owned.dispose}. */
   [Symbol.dispose](): void;
-  /** Disposes it, and resolves once it has been freed, or only a graph keeps it. */
+  /** Disposes it, and resolves once it has been freed, or only a graph or a borrower keeps it. */
   [Symbol.asyncDispose](): Promise<void>;
 }
 

@@ -19,6 +19,8 @@ export interface Cleanup {
   reusableBytes?: number;
   /** What holds it, apart from its children, and is disposed with it. */
   needs?: () => Iterable<Lifetime>;
+  /** Whether another thread has it open. As with a graph, only the program can end that. */
+  isBorrowed?: () => boolean;
   /** `release` deals with queued work itself, so waits only for graphs and parts. */
   inOrder?: boolean;
 }
@@ -192,17 +194,18 @@ export class Lifetime {
     this.runtime.reaper.add(this);
   }
 
-  /** Disposes, and resolves once the resource is released, or only graphs keep it. */
+  /** Disposes, and resolves once the resource is released, or only graphs and borrowers keep it. */
   async disposeAndWait(): Promise<void> {
     this.dispose();
     if (this.released) return;
     const kept = [...this.family(), ...(this.cleanup.needs?.() ?? [])];
-    if (!kept.some(({ graphs }) => graphs > 0)) return this.#untilReleased();
+    if (!kept.some(({ graphs, cleanup }) => graphs > 0 || cleanup.isBorrowed?.()))
+      return this.#untilReleased();
     const uses = kept.flatMap((member) => [...member.pendingUses()]);
     await allEnded(uses.map(([timeline, sequence]) => ({ timeline, sequence })));
   }
 
-  /** Resolves once no queued work or graph uses a resource that has been disposed. */
+  /** Resolves once no queued work, graph or borrower uses a resource that has been disposed. */
   untilUnused(): Promise<void> {
     return this.#untilReleased();
   }

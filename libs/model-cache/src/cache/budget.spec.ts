@@ -299,6 +299,42 @@ describe('waiting', () => {
   });
 });
 
+describe.each([
+  ['a graph', (context, memory, out) => context.stream.capture(() => out.copyFrom(memory))],
+  [
+    'a borrower',
+    async (context, memory) => {
+      using loan = await memory.share();
+      return context.openShared(u8, loan.handle);
+    },
+  ],
+])('disposal waits for queued work but not for %s', (keeper, keep) => {
+  const ways = keeper === 'a graph' ? ['load', 'acquire', 'hold'] : ['load', 'acquire'];
+  it.each(ways)('that keeps memory from %s', async (way) => {
+    const { cache, context, block, data, driver } = await simulatedCache({ hostBudget: MiB });
+    const out = own(context.alloc(u8, KiB));
+    const lease = await cache[way](a);
+    const owners = way === 'load' ? [cache] : [lease, cache];
+    const kept = await keep(context, owners[0].get(a), out);
+    const latch = block();
+    out.copyFrom(owners[0].get(a));
+    const disposals = owners.map((owner) => owner[Symbol.asyncDispose]());
+    expect(await staysPending(Promise.race(disposals))).toBe(true);
+    latch.release();
+    await Promise.all(disposals);
+
+    out.fill(0);
+    if (keeper === 'a graph') kept.replay();
+    else out.copyFrom(kept);
+    expect(Buffer.from(await out.download())).toEqual(data.subarray(0, KiB));
+    kept.dispose();
+    await out[Symbol.asyncDispose]();
+    while (driver.live().deviceBytes > 0) await nextTurn();
+    await context[Symbol.asyncDispose]();
+    while (driver.live().registeredBytes > 0) await nextTurn();
+  });
+});
+
 describe('leases', () => {
   it('give only what they hold, and only until disposed', async () => {
     const { cache, holds, expectBytes } = await cacheOver(testContexts());

@@ -13,10 +13,11 @@ import { distinctInOrder } from './batch-order';
 import type { Claim, Purpose } from './claim';
 import type { DeviceBudget } from './device-budget';
 import { DeviceHeap } from './device-heap';
-import { endLoan, Entry, type Loan, Overlay } from './entry';
+import { Entry, Overlay } from './entry';
 import type { HostCache } from './host-cache';
 import { Lease } from './lease';
 import { Loader } from './loader';
+import { endLoan, type Loan } from './loan';
 import type { AcquireOptions } from './options';
 import { RangeClaim } from './range-claim';
 import { RangeIndex } from './range-index';
@@ -33,6 +34,7 @@ export class DeviceCache {
   readonly loader: Loader;
   readonly counts = { hits: 0, misses: 0, evictions: 0, prefetches: 0, prefetchesDropped: 0 };
   readonly bytes = { used: 0, pinned: 0 };
+  readonly draining = new Set<Loan>();
   /** Kept from the first `verify` on an idle device. */
   checksumModule: Module | undefined;
   /** Those that are waiting or loading. */
@@ -248,7 +250,7 @@ export class DeviceCache {
     }
     for (const entry of this.index.filter(() => true)) {
       entry.listed = false;
-      entry.loan?.dispose();
+      if (entry.loan) void endLoan(entry.loan, this.draining);
       if (entry.list) this.#remove(entry);
       while (entry.pins > 0) this.unpin(entry);
     }
@@ -301,7 +303,7 @@ export class DeviceCache {
     const { loan } = entry;
     entry.listed = false;
     entry.loan = undefined;
-    const work = loan && endLoan(loan);
+    const work = loan && endLoan(loan, this.draining);
     if (work) return this.holdDuring([entry], work);
     this.#count('used', entry, -1);
     this.heap.detach(entry);

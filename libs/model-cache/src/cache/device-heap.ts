@@ -8,8 +8,9 @@ import {
   type VirtualArray,
 } from '@warpline/cuda-core';
 import { sumOf } from '../range';
-import type { Entry, Loan } from './entry';
+import type { Entry } from './entry';
 import { FreeSpace } from './free-space';
+import type { Loan } from './loan';
 import { SortedList } from './sorted-list';
 
 /** The most that is mapped ahead of need. */

@@ -1,19 +1,9 @@
-import type { DeviceArray } from '@warpline/cuda-core';
 import { type ByteRange, padded, sumOf } from '../range';
 import type { DeviceCache } from './device-cache';
 import type { Block } from './device-heap';
 import { Evictable } from './eviction-order';
+import type { Loan } from './loan';
 import { RangeTree } from './range-tree';
-
-/** A part of the cache's memory that can be invalidated by itself, and knows whether work uses it. */
-export type Loan = DeviceArray<'u8'>;
-
-/** Invalidates a loan. If queued work or a graph still uses it, gives a promise of their end. */
-export function endLoan(loan: Loan): Promise<void> | undefined {
-  if (loan.inUse) return loan.unused();
-  loan.dispose();
-  return undefined;
-}
 
 /** All memory that entries take, the part that cannot be evicted now, and the part that is pinned. */
 type Measure = 'used' | 'held' | 'pinned';

@@ -1,5 +1,5 @@
 import { ALIGNMENT, type ByteRange, endOf, padded } from '../range';
-import type { Loan } from './entry';
+import type { Loan } from './loan';
 import { Evictable, EvictionOrder } from './eviction-order';
 import type { Hole } from './free-space';
 import type { HostCache } from './host-cache';

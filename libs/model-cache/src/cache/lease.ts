@@ -4,7 +4,7 @@ import type { Model } from '../model';
 import { type ByteRange, describeRange, type RangeLike } from '../range';
 import type { DeviceBytes } from '../sources/storage';
 import type { Tensor } from '../tensor';
-import { endLoan, type Loan } from './entry';
+import { endLoan, type Loan, unlessKept } from './loan';
 import { RangeIndex } from './range-index';
 import { type TensorMemory, withType } from './tensor-memory';
 
@@ -23,6 +23,7 @@ export interface Granted {
     readonly model: Model;
     readonly context: Context;
     readonly empty: DeviceBytes;
+    readonly draining: Set<Loan>;
   };
   readonly entries: readonly Entry[];
   readonly bytesRead: number;
@@ -45,6 +46,8 @@ export class Lease implements Disposable, AsyncDisposable {
   readonly #streams: readonly Stream[];
   #index: RangeIndex<Entry> | undefined;
   #loans: Map<Entry, Loan> | undefined;
+  /** The loans that were in use at disposal. */
+  #busy: Loan[] | undefined;
   #drained: Promise<unknown> | undefined;
 
   /** @internal */
@@ -86,13 +89,13 @@ export class Lease implements Disposable, AsyncDisposable {
     const claim = this.#claim;
     if (claim.handle === undefined) return;
     claim.handle = undefined;
-    const pending: Promise<void>[] = [];
+    const pending: Promise<unknown>[] = [];
     for (const stream of this.#streams) {
       const mark = stream.disposed ? undefined : this.#mark(stream);
-      if (mark) end(mark, pending);
+      if (mark) this.#end(mark, pending);
       else if (stream.disposed) pending.push(stream[Symbol.asyncDispose]());
     }
-    if (this.#loans) for (const loan of this.#loans.values()) end(loan, pending);
+    if (this.#loans) for (const loan of this.#loans.values()) this.#end(loan, pending);
     claim.end((this.#drained = pending.length > 0 ? Promise.allSettled(pending) : undefined));
   }
 
@@ -101,10 +104,17 @@ export class Lease implements Disposable, AsyncDisposable {
     this.dispose();
   }
 
-  /** Disposes it, and resolves once no work uses its ranges. */
+  /** Disposes it, and resolves once no queued work uses its ranges. A graph or a worker may still keep them. */
   async [Symbol.asyncDispose](): Promise<void> {
     this.dispose();
-    await this.#drained;
+    await unlessKept(this.#busy ?? [], this.#drained);
+  }
+
+  #end(loan: Loan, pending: Promise<unknown>[]): void {
+    const work = endLoan(loan, this.#claim.cache.draining);
+    if (!work) return;
+    pending.push(work);
+    (this.#busy ??= []).push(loan);
   }
 
   #entryWith(wanted: ByteRange): Entry {
@@ -135,11 +145,6 @@ export class Lease implements Disposable, AsyncDisposable {
     }
     return mark;
   }
-}
-
-function end(loan: Loan, pending: Promise<void>[]): void {
-  const work = endLoan(loan);
-  if (work) pending.push(work);
 }
 
 /** A stream cannot be asked while a graph is being captured, and that graph may use the ranges. */

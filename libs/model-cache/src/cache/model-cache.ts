@@ -21,6 +21,7 @@ import type { Entry } from './entry';
 import { HostCache } from './host-cache';
 import { HostTier } from './host-tier';
 import { Lease } from './lease';
+import { unlessKept } from './loan';
 import { budgetsFor, MemoryBudget } from './memory-budget';
 import type {
   AcquireOptions,
@@ -326,10 +327,13 @@ export class ModelCache implements Disposable, AsyncDisposable {
     this.dispose();
   }
 
-  /** Disposes it, and resolves once all its device memory has been freed. */
+  /** Disposes it, and resolves once all its memory has been freed, or a graph or a worker keeps some. */
   async [Symbol.asyncDispose](): Promise<void> {
     this.dispose();
-    await this.#freed;
+    const loans = [...this.#devices, this.#hostCache].flatMap((part) => [
+      ...(part?.draining ?? []),
+    ]);
+    await unlessKept(loans, this.#freed);
   }
 
   get #host(): HostCache {

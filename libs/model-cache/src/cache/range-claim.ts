@@ -76,7 +76,7 @@ export class RangeClaim extends Claim {
   describe(): string {
     const { cache, ranges, first, label, isDraining } = this;
     const lease = describeLease(cache.model, ranges, first, label);
-    return isDraining ? `${lease}, still used by queued work or a graph` : lease;
+    return isDraining ? `${lease}, still used by queued work, a graph or a worker` : lease;
   }
 
   /** Lets go of its entries, at once or when some work has settled. Hot path. */

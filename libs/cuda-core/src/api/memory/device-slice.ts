@@ -328,12 +328,12 @@ export class DeviceArray<T extends ScalarName = ScalarName>
   extends DeviceSlice<T>
   implements Owned
 {
-  /** Whether queued work or a graph still uses it. This can be asked after disposal too. */
+  /** Whether queued work, a graph or a borrower still uses it. This can be asked after disposal too. */
   get inUse(): boolean {
     return this.allocation.inUse;
   }
 
-  /** Disposes it, and resolves once no queued work or graph uses it, however long graphs are kept. */
+  /** Disposes it, and resolves once no queued work, graph or borrower uses it, however long that takes. */
   unused(): Promise<void> {
     this.dispose();
     return this.allocation.untilUnused();

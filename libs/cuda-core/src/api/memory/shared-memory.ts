@@ -70,6 +70,12 @@ export class SharedMemory extends Resource {
     this.handle = { type: memory.type.name, bytes, device, backend, readOnly, state };
     this.memory = memory;
   }
+
+  /** The same as {@link SharedMemory.dispose}. It does not wait for the borrowers. */
+  override [Symbol.asyncDispose](): Promise<void> {
+    this.dispose();
+    return Promise.resolve();
+  }
 }
 
 /** A worker's kernels outlive it, and its loans are struck from its leftovers only once they have ended. */
@@ -85,12 +91,13 @@ function mayStillUse(holder: number, slot: number, holders: Int32Array): boolean
 function holdWhileBorrowed(part: Allocation, state: SharedArrayBuffer): void {
   const { lender, holders } = fieldsOf(state);
   let held = true;
+  const isBorrowed = (part.cleanup.isBorrowed = () => holders.some(mayStillUse));
   const watcher: Pollable = {
     get interest() {
       return held ? part.runtime.reaper.urgency : 'none';
     },
     poll() {
-      if (!held || part.runtime.capture || holders.some(mayStillUse)) return;
+      if (!held || part.runtime.capture || isBorrowed()) return;
       held = false;
       part.letGo();
     },

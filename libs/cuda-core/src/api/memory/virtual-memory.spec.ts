@@ -159,14 +159,15 @@ describe('shared memory', () => {
   });
 
   it.each([`worker.postMessage('dispose')`, 'worker.terminate()'])(
-    'stays allocated until %s',
+    'is disposed with no wait, but stays allocated until %s',
     (end) => {
       const job = `parentPort.on('message', (what) => what === 'dispose' ? array.dispose() : parentPort.postMessage([...array.downloadSync()]));
       parentPort.postMessage('open');`;
       const then = `
       await once(worker, 'message');
+      for (const lent of [loan, array]) await lent[Symbol.asyncDispose]();
       let freed = false;
-      const freeing = array[Symbol.asyncDispose]().then(() => (freed = true));
+      const freeing = array.unused().then(() => (freed = true));
       ctx.zeros(w.u32, 4);
       await ctx.synchronize();
       worker.postMessage('read');
@@ -192,7 +193,7 @@ describe('shared memory', () => {
       await once(worker, 'message');
       await worker.terminate();
       let freed = false;
-      const freeing = array[Symbol.asyncDispose]().then(() => (freed = true));
+      const freeing = array.unused().then(() => (freed = true));
       await new Promise((resolve) => setTimeout(resolve, 300));
       const early = freed;
       mailbox.view[0] = 1;

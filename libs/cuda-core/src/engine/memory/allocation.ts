@@ -205,12 +205,12 @@ export class Allocation extends Lifetime {
     else if (zeroed) timeline.waitFor(zeroed.timeline, zeroed.sequence, false);
   }
 
-  /** Whoever lent a part will use it again, so must not be told that it is free while a graph has it. */
+  /** Whoever lent a part will use it again, so must not be told that it is free while a graph or a thread has it. */
   override async disposeAndWait(): Promise<void> {
     await super.disposeAndWait();
     if (this.released || this.root === this) return;
     const message =
-      'A graph still uses the borrowed part. Dispose the graph first, or await unused()';
+      'A graph, or a thread that it was shared with, still uses the borrowed part. End that first, or await unused()';
     throw new StateError('INVALID_STATE', message);
   }
 
