@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import type { LoadOptions } from '../cache/options';
 import { HubError } from '../errors';
 import { readShardIndex } from '../formats/shard-index';
+import { partName } from '../sources/part-names';
 import { openSource } from '../sources/shards';
 import {
   chooseGguf,
@@ -58,31 +59,27 @@ export async function download(name: string, options: DownloadOptions): Promise<
     throw invalidArgument('The name', 'hf:OWNER/REPO or hf:OWNER/REPO:QUANT', name);
   }
   const repository = new Repository(repositoryName, hubSettings(), options.signal);
-  let failure = new HubError(
-    'HUB_UNREACHABLE',
-    repositoryName,
-    'is not cached, and HF_HUB_OFFLINE is set',
-  );
-  if (!repository.settings.offline) {
-    let latest: Snapshot | undefined;
-    try {
-      latest = await Snapshot.latest(repository);
-      return await fetchModel(latest, quant, options);
-    } catch (error) {
-      failure = error as HubError;
-      if (latest && !['HUB_UNREACHABLE', 'HUB_DENIED'].includes(failure.code)) throw error;
+  const latest = repository.settings.offline
+    ? new HubError('HUB_UNREACHABLE', repositoryName, 'is not cached, and HF_HUB_OFFLINE is set')
+    : await Snapshot.latest(repository).catch((error: Error) => error);
+  const fromCache = async (failure: Error) => {
+    throwIfAborted(options.signal);
+    let ambiguity: HubError | undefined;
+    for await (const cached of Snapshot.cached(repository)) {
+      try {
+        return await fetchModel(cached, quant, options);
+      } catch (error) {
+        if (!(error instanceof HubError)) throw error;
+        if (error.code === 'HUB_AMBIGUOUS' && failure === latest) ambiguity ??= error;
+      }
     }
-  }
-
-  throwIfAborted(options.signal);
-  for await (const cached of Snapshot.cached(repository)) {
-    try {
-      return await fetchModel(cached, quant, options);
-    } catch (error) {
-      if ((error as HubError).code !== 'HUB_NOT_FOUND') throw error;
-    }
-  }
-  throw failure;
+    throw ambiguity ?? failure;
+  };
+  if (!(latest instanceof Snapshot)) return fromCache(latest);
+  return fetchModel(latest, quant, options).catch((error: HubError) => {
+    if (error.code === 'HUB_UNREACHABLE' || error.code === 'HUB_DENIED') return fromCache(error);
+    throw error;
+  });
 }
 
 async function fetchModel(
@@ -97,10 +94,18 @@ async function fetchModel(
   if (!wanted.some((path) => paths.includes(path))) {
     throw new HubError('HUB_NOT_FOUND', repository.name, 'has no configuration or tokenizer');
   }
+  if (!snapshot.isLatest && !isWhole(wanted, paths)) throw repository.refusal(404);
   await snapshot.fetch(wanted, (bytesDone, bytesTotal) => onProgress?.({ bytesDone, bytesTotal }));
   await snapshot.markLatest();
   const first = join(folder, wanted[0]);
   return { path: isGguf ? first : folder, weights: first };
+}
+
+/** Another program may have fetched only some of a model's files. */
+function isWhole(wanted: string[], paths: string[]): boolean {
+  const weights = wanted.filter((path) => !COMPANIONS.includes(path));
+  const parts = partName(wanted[0])?.total ?? 0;
+  return weights.length >= parts && weights.every((path) => paths.includes(path));
 }
 
 /** Many repositories hold their weights twice, and only the index tells which files are one copy. */

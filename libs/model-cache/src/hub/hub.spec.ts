@@ -1,9 +1,18 @@
-import { readdirSync, readFileSync, readlinkSync, renameSync, writeFileSync } from 'node:fs';
+import {
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { basename, join } from 'node:path';
 import { downloadModel, openModel } from '../index';
 import { refusal } from '../testing/files';
 import { mockHub } from '../testing/mock-hub';
 import { gguf, safetensors, sha256, splitGguf } from '../testing/model-writers';
+import { INDEX } from './file-choice';
 
 const NAME = 'hf:owner/repo';
 const weights = safetensors([['t', 200_000]]);
@@ -196,6 +205,26 @@ it('keeps to the last whole model while a newer commit cannot be had', async () 
   process.env.HF_HUB_OFFLINE = '1';
   expect(await namesIn(NAME)).toEqual(['b']);
   expect(readFileSync(join(rootOf(hub), 'refs/main'), 'utf8')).toBe(hub.commit);
+});
+
+it.each([
+  [
+    'some shards',
+    { [INDEX]: '{"weight_map":{"u":"a.safetensors","v":"b.safetensors"}}', 'a.safetensors': '' },
+  ],
+  ['some parts', { 'm-00001-of-00002.safetensors': '' }],
+  ['two models', { 'a.safetensors': '', 'b.safetensors': '' }],
+])('passes over a commit of which another program has fetched %s', async (_, files) => {
+  const hub = await mockHub(whole);
+  await downloadModel(NAME);
+  rmSync(join(rootOf(hub), '.warpline'), { recursive: true });
+  await downloadModel(NAME);
+  const folder = join(rootOf(hub), 'snapshots', 'b'.repeat(40));
+  mkdirSync(folder);
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
+  writeFileSync(join(rootOf(hub), 'refs/main'), basename(folder));
+  process.env.HF_HUB_OFFLINE = '1';
+  expect(await namesIn(NAME)).toEqual(['t']);
 });
 
 it('names the sub-folders of a repository that has models only there', async () => {

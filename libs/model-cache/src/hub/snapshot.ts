@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { mkdir, readdir, readFile, rename, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join, relative } from 'node:path';
 import { sumOf } from '../range';
@@ -42,8 +42,10 @@ export class Snapshot {
   }
 
   static async #cachedAt(repository: Repository, commit: string): Promise<Snapshot> {
-    const listing = await readFile(listingPath(repository, commit), 'utf8').catch(() => '');
-    if (listing) return new Snapshot(repository, commit, JSON.parse(listing) as HubFile[], false);
+    const listed = await readFile(listingPath(repository, commit), 'utf8')
+      .then((text) => JSON.parse(text) as HubFile[])
+      .catch(() => undefined);
+    if (listed) return new Snapshot(repository, commit, listed, false);
     const folder = join(rootOf(repository), 'snapshots', commit);
     const paths = await readdir(folder, { recursive: true }).catch(() => []);
     const files = await Promise.all(
@@ -64,11 +66,7 @@ export class Snapshot {
     for (const file of this.files.filter(({ path }) => wanted.has(path))) {
       if ((await sizeOf(join(this.folder, file.path))) !== file.bytes) missing.push(file);
     }
-    // Without it, some of the files could later be taken for all.
-    if (this.isLatest && missing.length > 0) {
-      const listing = JSON.stringify(this.files);
-      await replace(listingPath(this.repository, this.commit), (path) => writeFile(path, listing));
-    }
+    if (this.isLatest) await this.#keepListing(missing.length > 0);
     const bytesTotal = sumOf(missing, ({ bytes }) => bytes);
     let bytesBefore = 0;
     for (const file of missing) {
@@ -89,6 +87,15 @@ export class Snapshot {
   async markLatest(): Promise<void> {
     if (!this.isLatest || (await commitIn(this.#root)) === this.commit) return;
     await replace(join(this.#root, 'refs', 'main'), (path) => writeFile(path, this.commit));
+  }
+
+  /** It tells some of the files from all, and a commit of `main` from others. A full cache may be read-only. */
+  async #keepListing(isNeeded: boolean): Promise<void> {
+    const listing = listingPath(this.repository, this.commit);
+    if (!isNeeded && existsSync(listing)) return;
+    await replace(listing, (path) => writeFile(path, JSON.stringify(this.files))).catch((error) => {
+      if (isNeeded) throw error;
+    });
   }
 }
 
