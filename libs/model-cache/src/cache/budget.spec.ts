@@ -313,11 +313,13 @@ describe.each([
   it.each(ways)('that keeps memory from %s', async (way) => {
     const { cache, context, block, data, driver } = await simulatedCache({ hostBudget: MiB });
     const out = own(context.alloc(u8, KiB));
-    const lease = await cache[way](a);
+    const stream = context.createStream();
+    const lease = await (way === 'load' ? cache.load(a) : cache[way](a, { stream }));
     const owners = way === 'load' ? [cache] : [lease, cache];
     const kept = await keep(context, owners[0].get(a), out);
-    const latch = block();
-    out.copyFrom(owners[0].get(a));
+    const latch = block(stream);
+    if (way === 'load') out.copyFrom(cache.get(a), { stream });
+    stream.dispose();
     const disposals = owners.map((owner) => owner[Symbol.asyncDispose]());
     expect(await staysPending(Promise.race(disposals))).toBe(true);
     latch.release();

@@ -17,7 +17,7 @@ import { Entry, Overlay } from './entry';
 import type { HostCache } from './host-cache';
 import { Lease } from './lease';
 import { Loader } from './loader';
-import { endLoan, type Loan } from './loan';
+import { type Draining, endLoan, type Loan } from './loan';
 import type { AcquireOptions } from './options';
 import { RangeClaim } from './range-claim';
 import { RangeIndex } from './range-index';
@@ -34,7 +34,7 @@ export class DeviceCache {
   readonly loader: Loader;
   readonly counts = { hits: 0, misses: 0, evictions: 0, prefetches: 0, prefetchesDropped: 0 };
   readonly bytes = { used: 0, pinned: 0 };
-  readonly draining = new Set<Loan>();
+  readonly draining: Draining = new Set();
   /** Kept from the first `verify` on an idle device. */
   checksumModule: Module | undefined;
   /** Those that are waiting or loading. */

@@ -14,7 +14,7 @@ import { ALIGNMENT, type ByteRange, endOf, outermostFirst, sumOf } from '../rang
 import { append, type DeviceBytes, type Piece } from '../sources/storage';
 import { distinctInOrder } from './batch-order';
 import { Cancellable } from './cancellable';
-import type { Loan } from './loan';
+import type { Draining, Loan } from './loan';
 import { HostClaim } from './host-claim';
 import { SLAB_BYTES } from './host-heap';
 import type { HostEntry, HostTier } from './host-tier';
@@ -47,7 +47,7 @@ export interface Uploaded {
 /** One model in a host tier. Its ranges are read from its files, so no kernel on a device can spoil them. */
 export class HostCache {
   readonly index = new RangeIndex<HostEntry>();
-  readonly draining = new Set<Loan>();
+  readonly draining: Draining = new Set();
   /** The size of its entries. */
   bytes = 0;
   /** The claims that are waiting or loading. */

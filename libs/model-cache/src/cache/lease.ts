@@ -4,7 +4,7 @@ import type { Model } from '../model';
 import { type ByteRange, describeRange, type RangeLike } from '../range';
 import type { DeviceBytes } from '../sources/storage';
 import type { Tensor } from '../tensor';
-import { endLoan, type Loan, unlessKept } from './loan';
+import { drain, type Draining, endLoan, type Loan, unlessKept } from './loan';
 import { RangeIndex } from './range-index';
 import { type TensorMemory, withType } from './tensor-memory';
 
@@ -23,7 +23,7 @@ export interface Granted {
     readonly model: Model;
     readonly context: Context;
     readonly empty: DeviceBytes;
-    readonly draining: Set<Loan>;
+    readonly draining: Draining;
   };
   readonly entries: readonly Entry[];
   readonly bytesRead: number;
@@ -46,8 +46,8 @@ export class Lease implements Disposable, AsyncDisposable {
   readonly #streams: readonly Stream[];
   #index: RangeIndex<Entry> | undefined;
   #loans: Map<Entry, Loan> | undefined;
-  /** The loans that were in use at disposal. */
-  #busy: Loan[] | undefined;
+  /** The loans and disposed streams that were in use at disposal. */
+  #busy: AsyncDisposable[] | undefined;
   #drained: Promise<unknown> | undefined;
 
   /** @internal */
@@ -83,19 +83,23 @@ export class Lease implements Disposable, AsyncDisposable {
 
   /**
    * Invalidates its memory at once. The ranges may be evicted once the work queued so far on its
-   * streams, other work that was given its memory, and any graph that captured it are done.
+   * streams, other work that was given its memory, and any graph or worker that has it are done.
    */
   dispose(): void {
     const claim = this.#claim;
     if (claim.handle === undefined) return;
     claim.handle = undefined;
-    const pending: Promise<unknown>[] = [];
+    const { draining } = claim.cache;
+    const pending: Promise<void>[] = [];
     for (const stream of this.#streams) {
       const mark = stream.disposed ? undefined : this.#mark(stream);
-      if (mark) this.#end(mark, pending);
-      else if (stream.disposed) pending.push(stream[Symbol.asyncDispose]());
+      if (mark) this.#noteBusy(mark, endLoan(mark, draining), pending);
+      else if (stream.disposed)
+        this.#noteBusy(stream, drain(stream, stream[Symbol.asyncDispose](), draining), pending);
     }
-    if (this.#loans) for (const loan of this.#loans.values()) this.#end(loan, pending);
+    if (this.#loans)
+      for (const loan of this.#loans.values())
+        this.#noteBusy(loan, endLoan(loan, draining), pending);
     claim.end((this.#drained = pending.length > 0 ? Promise.allSettled(pending) : undefined));
   }
 
@@ -110,11 +114,14 @@ export class Lease implements Disposable, AsyncDisposable {
     await unlessKept(this.#busy ?? [], this.#drained);
   }
 
-  #end(loan: Loan, pending: Promise<unknown>[]): void {
-    const work = endLoan(loan, this.#claim.cache.draining);
-    if (!work) return;
-    pending.push(work);
-    (this.#busy ??= []).push(loan);
+  #noteBusy(
+    one: AsyncDisposable,
+    ended: Promise<void> | undefined,
+    pending: Promise<void>[],
+  ): void {
+    if (!ended) return;
+    pending.push(ended);
+    (this.#busy ??= []).push(one);
   }
 
   #entryWith(wanted: ByteRange): Entry {

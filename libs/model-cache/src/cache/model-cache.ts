@@ -330,10 +330,10 @@ export class ModelCache implements Disposable, AsyncDisposable {
   /** Disposes it, and resolves once all its memory has been freed, or a graph or a worker keeps some. */
   async [Symbol.asyncDispose](): Promise<void> {
     this.dispose();
-    const loans = [...this.#devices, this.#hostCache].flatMap((part) => [
+    const draining = [...this.#devices, this.#hostCache].flatMap((part) => [
       ...(part?.draining ?? []),
     ]);
-    await unlessKept(loans, this.#freed);
+    await unlessKept(draining, this.#freed);
   }
 
   get #host(): HostCache {

@@ -88,7 +88,7 @@ export class SharedWeights implements Disposable, AsyncDisposable {
     this.dispose();
   }
 
-  /** Disposes it, and resolves once it has been unmapped. */
+  /** Disposes it, and resolves once it has been unmapped, or only a graph or a worker keeps it. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.#memory[Symbol.asyncDispose]();
   }

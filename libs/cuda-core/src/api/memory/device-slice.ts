@@ -122,7 +122,8 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   /**
    * A slice with a life of its own, for handing out parts of a large allocation. Disposing it frees
    * nothing and calls no driver function. It invalidates the part at once, and `await using` resolves
-   * when no queued work uses the part any more, or rejects if a graph does. One that is never disposed ends with its array.
+   * when no queued work uses the part any more, or rejects if a graph or a thread that it was shared with
+   * does. One that is never disposed ends with its array.
    */
   borrow(start?: Size, end?: Size): DeviceArray<T> {
     const { allocation, kind } = this;

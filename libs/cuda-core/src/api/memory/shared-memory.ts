@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { isMainThread } from 'node:worker_threads';
 import { invalid } from '../../base/checks';
 import { ArgumentError, LimitError, StateError, UnsupportedError } from '../../base/errors';
 import type { Backend } from '../../driver/seam';
@@ -6,7 +7,7 @@ import { Allocation } from '../../engine/memory/allocation';
 import type { Pollable } from '../../engine/poller';
 import { sweepAfterWorkers } from '../../engine/worker-exit';
 import { leftoverLists, leftovers } from '../../native/leftovers';
-import { isThreadAlive, ownThread } from '../../native/threads';
+import { isThreadAlive, isThreadRunning, ownThread } from '../../native/threads';
 import type { Context } from '../context';
 import { Resource } from '../resource';
 import { assertScalarType, type ScalarName, type ScalarType } from '../types/scalar';
@@ -36,7 +37,7 @@ export interface SharedHandle {
 
 const MAX_HOLDERS = 1024;
 
-/** The address, then the lender's thread for as long as it lends, then each holder's thread. */
+/** The address, then the lender's thread for as long as it lends, then each holder's thread, negated once it has disposed. */
 const fieldsOf = (state: SharedArrayBuffer) => ({
   address: new Float64Array(state, 0, 1),
   lender: new Int32Array(state, 8, 1),
@@ -80,35 +81,47 @@ export class SharedMemory extends Resource {
 
 /** A worker's kernels outlive it, and its loans are struck from its leftovers only once they have ended. */
 function mayStillUse(holder: number, slot: number, holders: Int32Array): boolean {
-  if (holder === 0 || isThreadAlive(holder)) return holder !== 0;
+  const thread = Math.abs(holder);
+  if (thread === 0 || isThreadAlive(thread)) return thread !== 0;
   sweepAfterWorkers();
-  const lists = leftoverLists().filter(({ owner }) => owner === holder);
+  const lists = leftoverLists().filter(({ owner }) => owner === thread);
   if (lists.some((list) => list.all('loan').length > 0)) return true;
   Atomics.compareExchange(holders, slot, holder, 0);
   return false;
 }
 
+/** A borrower does not keep the process alive, but one that has just ended may have freed what it awaits. */
+const lastLooks = new Set<() => void>();
+process.on('beforeExit', () => lastLooks.forEach((look) => look()));
+
 function holdWhileBorrowed(part: Allocation, state: SharedArrayBuffer): void {
   const { lender, holders } = fieldsOf(state);
+  const isBorrowed = () => holders.some((holder) => holder > 0 && isThreadRunning(holder));
   let held = true;
-  const isBorrowed = (part.cleanup.isBorrowed = () => holders.some(mayStillUse));
   const watcher: Pollable = {
     get interest() {
-      return held ? part.runtime.reaper.urgency : 'none';
+      if (!held) return 'none';
+      return isMainThread && isBorrowed() ? 'background' : part.runtime.reaper.urgency;
     },
     poll() {
-      if (!held || part.runtime.capture || isBorrowed()) return;
+      if (!held || part.runtime.capture || holders.some(mayStillUse)) return;
       held = false;
+      lastLooks.delete(look);
       part.letGo();
     },
+  };
+  const look = () => {
+    watcher.poll();
+    part.runtime.poller.watch(watcher);
   };
   part.hold();
   const loans = (part.root.loans ??= new Set()).add(part);
   part.whenReleased(() => loans.delete(part));
+  part.cleanup.isBorrowed = isBorrowed;
   part.cleanup.invalidate = () => {
     Atomics.store(lender, 0, 0);
-    watcher.poll();
-    part.runtime.poller.watch(watcher);
+    lastLooks.add(look);
+    look();
   };
 }
 
@@ -153,6 +166,9 @@ export function openShared(owner: Context, type: ScalarType, handle: SharedHandl
     Atomics.store(holders, slot, 0);
   };
   const allocation = new Allocation(context, { kind: 'device', pointer, bytes }, { release });
+  allocation.cleanup.invalidate = () => {
+    if (allocation.graphs === 0) Atomics.store(holders, slot, -ownThread());
+  };
   allocation.readOnly = handle.readOnly;
   return allocation;
 }

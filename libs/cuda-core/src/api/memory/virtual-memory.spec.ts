@@ -214,6 +214,29 @@ describe('shared memory', () => {
     expect(lendTo(job, then)).toEqual([33]);
   });
 
+  it('does not keep the process alive for a worker that would not', () => {
+    const job = `parentPort.once('message', () => undefined).postMessage('open');`;
+    const then = `await once(worker, 'message'); worker.unref(); void array.unused(); return 'ended';`;
+    expect(lendTo(job, then)).toBe('ended');
+  });
+
+  it("waits for a disposed borrower's work, but refuses to call a part free that one has open", async () => {
+    const array = rig.ctx.zeros(u32, 4);
+    const lend = async (part) => [part, rig.ctx.openShared(u32, (await part.share()).handle)];
+    const [[first, open], [second, closed]] = [
+      await lend(array.borrow(0, 2)),
+      await lend(array.borrow(2)),
+    ];
+    await expect(first[Symbol.asyncDispose]()).rejects.toThrow('a thread that it was shared with');
+    const latch = rig.hold();
+    closed.fill(7);
+    for (const borrower of [open, closed]) borrower.dispose();
+    const disposal = second[Symbol.asyncDispose]();
+    latch.release();
+    await disposal;
+    expect([...(await array.download())]).toEqual([0, 0, 7, 7]);
+  });
+
   it('stays mapped until its borrowers are done', async () => {
     const { ctx } = rig;
     const array = ctx.reserve(u32, 2);
