@@ -250,9 +250,10 @@ export class DeviceCache {
     }
     for (const entry of this.index.filter(() => true)) {
       entry.listed = false;
-      if (entry.loan) void endLoan(entry.loan, this.draining);
       if (entry.list) this.#remove(entry);
       while (entry.pins > 0) this.unpin(entry);
+      // Only one that a claim still holds has kept its loan.
+      if (entry.loan) void endLoan(entry.loan, this.draining);
     }
     this.index.clear();
     this.budget.roomChanged();

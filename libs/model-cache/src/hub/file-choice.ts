@@ -65,12 +65,12 @@ export function chooseSafetensors(repository: string, paths: string[]): string[]
   if (paths.includes(WHOLE)) return [WHOLE];
   const models = modelsAmong(safetensorsPaths(paths));
   if (models.size === 1) return [...models.values()][0];
-  const below = paths.filter((path) => path.endsWith('.safetensors')).map(posix.dirname);
-  if (below.length === 0) {
-    throw new HubError('HUB_NOT_FOUND', repository, 'has no GGUF or safetensors model');
-  }
-  const candidates = models.size > 0 ? [...models.keys()] : [...new Set(below)].sort();
-  const found = models.size > 0 ? `${models.size} models` : 'models only in sub-folders';
-  const problem = `has ${found}: ${listed(candidates)}. Download one, and open it by its path`;
-  throw new HubError('HUB_AMBIGUOUS', repository, problem, { candidates });
+  const ambiguous = (found: string, candidates: string[]) => {
+    const problem = `has ${found}: ${listed(candidates)}. Download one, and open it by its path`;
+    return new HubError('HUB_AMBIGUOUS', repository, problem, { candidates });
+  };
+  if (models.size > 1) throw ambiguous(`${models.size} models`, [...models.keys()]);
+  const below = new Set(paths.filter((path) => path.endsWith('.safetensors')).map(posix.dirname));
+  if (below.size > 0) throw ambiguous('models only in sub-folders', [...below].sort());
+  throw new HubError('HUB_NOT_FOUND', repository, 'has no GGUF or safetensors model');
 }

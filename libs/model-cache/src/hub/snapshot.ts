@@ -32,13 +32,14 @@ export class Snapshot {
   /** The commit that was last downloaded, then earlier ones of ours. Other programs' may be of any branch. */
   static async *cached(repository: Repository): AsyncGenerator<Snapshot> {
     const last = await commitIn(rootOf(repository));
+    if (last) yield await Snapshot.#cachedAt(repository, last);
     const names = await readdir(listingsOf(repository)).catch(() => []);
-    const timeOf = (commit: string) => statSync(listingPath(repository, commit)).mtimeMs;
-    const ours = names
+    const others = names
       .flatMap((name) => /^[\da-f]+(?=\.json$)/.exec(name) ?? [])
-      .sort((a, b) => timeOf(b) - timeOf(a));
-    for (const commit of new Set([last, ...ours]))
-      if (commit) yield await Snapshot.#cachedAt(repository, commit);
+      .filter((commit) => commit !== last)
+      .map((commit) => ({ commit, time: statSync(listingPath(repository, commit)).mtimeMs }))
+      .sort((a, b) => b.time - a.time);
+    for (const { commit } of others) yield await Snapshot.#cachedAt(repository, commit);
   }
 
   static async #cachedAt(repository: Repository, commit: string): Promise<Snapshot> {
